@@ -1,0 +1,23 @@
+"""The short keys of the paper's models, and the name that a model has in paths."""
+
+from pathlib import Path
+
+PAPER = {  # smallest first
+    "1.7B": "Qwen/Qwen3-1.7B",
+    "8B_l": "meta-llama/Llama-3.1-8B-Instruct",
+    "8B_q": "Qwen/Qwen3-8B",
+    "12B": "google/gemma-4-12b-it",
+    "32B": "Qwen/Qwen3-32B",
+}
+KEYS = PAPER | {"3B": "meta-llama/Llama-3.2-3B-Instruct"}
+SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # open, and quick on any machine
+
+
+def resolve(model: str) -> str:
+    """A Hub id or a folder, from one of those or a key."""
+    return KEYS.get(model, model)
+
+
+def short_name(model: str) -> str:
+    path = Path(resolve(model))
+    return path.resolve().name if path.name in ("", "..") else path.name
