@@ -1,0 +1,66 @@
+"""Mathematical equality of two answers: math-verify, with guards where it is too generous."""
+
+import re
+import threading
+
+from headentropy.records import HeadEntropyError
+
+SECONDS = 5
+MOST_CHARACTERS = 500  # the longest reference in MATH has about 160
+
+_DECORATION = re.compile(r"\\(?:left|right|!|,|;| )|[\s$]")
+_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mbox)\{([^{}]*)\}")
+_BASE = re.compile(r"([0-9a-z.]+)_\{?(\d+)\}?")
+_CLOCK = re.compile(r"\d{1,2}:\d\d(?:[ap]\.?m\.?)?")
+
+
+class Undecided(Exception):
+    """math-verify ran out of time, which is not the same as finding a difference."""
+
+
+def equal(answer: str, reference: str) -> bool:
+    ours, gold = _plain(answer), _plain(reference)
+    if not ours or len(answer) > MOST_CHARACTERS:
+        return False
+    if ours == gold:
+        return True
+    ours, gold = ours.lower(), gold.lower()
+    # Read as products of letters, "east" would equal "seat"; and 52_8 would equal 52_9.
+    if re.fullmatch(r"[a-z]{3,}", gold) and (_TEXT.search(reference) or len(gold) > 3):
+        return ours == gold
+    if _CLOCK.fullmatch(gold):
+        return ours.replace(".", "") == gold.replace(".", "")
+    if (base := _BASE.fullmatch(gold)) and base[1][0].isdigit():
+        other = _BASE.fullmatch(ours)
+        return other.groups() == base.groups() if other else ours == base[1]
+    return _verify(answer, reference)
+
+
+def _plain(text: str) -> str:
+    return _DECORATION.sub("", _TEXT.sub(r"\1", text))
+
+
+def _verify(answer: str, reference: str) -> bool:
+    # Imported here: sympy takes half a second that the other datasets need not pay.
+    from math_verify import LatexExtractionConfig, parse, verify
+    from math_verify.errors import TimeoutException
+
+    if threading.current_thread() is not threading.main_thread():
+        raise HeadEntropyError("grade MATH on the main thread: its time limit needs signals")
+    try:
+        # One box a side: bare "2\sqrt{3}" reads as 2, and of a sentence its last number is read.
+        gold, ours = (
+            parse(
+                "\\boxed{" + re.sub(r"\\?\$", "", text) + "}",
+                [LatexExtractionConfig(boxed_match_priority=0)],
+                extraction_mode="first_match",
+                parsing_timeout=SECONDS,
+                raise_on_error=True,
+            )
+            for text in (reference, answer)
+        )
+        return bool(verify(gold, ours, timeout_seconds=SECONDS, raise_on_error=True))
+    except TimeoutException:
+        raise Undecided from None
+    except Exception:  # sympy raises all kinds on text that is not mathematics
+        return False

@@ -1,0 +1,63 @@
+"""What a dataset declares, and the prompt that all datasets share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Any
+
+from headentropy.grading import exact_match, token_f1
+from headentropy.maths import Undecided
+from headentropy.records import Question
+
+SPLITS = ("train", "validation")
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str
+    title: str
+    hub: str
+    request: str  # the system prompt's first sentence
+    form: str  # of the answer
+    question: Callable[[Row], Question | None]  # None leaves the row out; an empty id gets a hash
+    configs: tuple[str | None, ...] = (None,)
+    validation: str = "validation"  # the Hub's name for the evaluation split
+    judge: Callable[[str, Question], bool] | None = None  # by default, match the references
+    label: str = "Question"
+    maths: bool = False
+    max_new_tokens: int = 768
+    leaves_out: str = ""  # which rows `question` leaves out, for the message that counts them
+
+    @property
+    def system(self) -> str:
+        return (
+            f"{self.request} Reply in exactly two lines. "
+            f'The first line is "Answer:" followed by {self.form}. '
+            'The second line is "Certainty:" followed by a number from 0 to 100.'
+        )
+
+    def message(self, question: Question) -> tuple[str, int]:
+        """The user's turn, and the character at which the question follows its context."""
+        context = f"{question.context}\n\n" if question.context else ""
+        options = zip(ascii_uppercase, question.options, strict=False)
+        lines = [f"{self.label}: {question.text}", *(f"{a}. {text}" for a, text in options)]
+        return context + "\n".join(lines), len(context)
+
+    def grade(self, answer: str, question: Question, rule: str = "exact") -> bool | None:
+        """None when the judge ran out of time. The rule "f1" is for tasks without a judge."""
+        if self.judge:
+            try:
+                return self.judge(answer, question)
+            except Undecided:
+                return None
+        if rule == "f1":
+            return token_f1(answer, question.references) > 0.5
+        return exact_match(answer, question.references)
+
+
+def text(value: Any) -> str:
+    """A field as text. A spreadsheet may have turned an answer into a number."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"expected text and found {value!r:.60}")
+    return str(value).strip()
