@@ -1,0 +1,74 @@
+"""Makes the engine's own view of a model, or says why the model cannot be scored exactly."""
+
+import copy
+import itertools
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from headentropy.engine.step import BACKEND, Unsupported, register
+
+LAYER_TYPES = {"full_attention", "sliding_attention"}
+
+
+class PackedLinear(nn.Module):
+    """A linear layer whose weights are reordered once for oneDNN, not at every call."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 256)
+        self.bias = linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return y
+
+
+def check_architecture(model: PreTrainedModel) -> None:
+    """Refuse what the class and its configuration show. Needs no weights."""
+    config = model.config.get_text_config()
+    if other := set(getattr(config, "layer_types", None) or ()) - LAYER_TYPES:
+        raise Unsupported(f"it has layers of type {min(other)}")
+    if any(isinstance(module, nn.Conv1d) for module in model.get_decoder().modules()):
+        raise Unsupported("it mixes tokens by convolution or recurrence, outside attention")
+    if not model._supports_attention_backend:
+        raise Unsupported("its attention does not go through transformers' AttentionInterface")
+
+
+def context_length(config: PreTrainedConfig) -> int | None:
+    """The longest sequence that can be scored exactly.
+
+    Past its original length, longrope turns every position by the longest in the call.
+    """
+    config = config.get_text_config()
+    rope: dict[str, Any] = getattr(config, "rope_parameters", None) or {}
+    for kind in [rope, *rope.values()]:
+        if isinstance(kind, dict) and kind.get("rope_type") == "longrope":
+            return int(kind["original_max_position_embeddings"])
+    return getattr(config, "max_position_embeddings", None)
+
+
+def private_view(model: PreTrainedModel) -> PreTrainedModel:
+    """New modules around the same weights, so that the caller's model is never changed."""
+    register()
+    shared = {id(x): x for x in itertools.chain(model.parameters(), model.buffers())}
+    view = copy.deepcopy(model, shared).eval()
+    view.config.get_text_config()._attn_implementation = BACKEND
+    for parent in list(view.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear and _packs(child.weight):
+                setattr(parent, name, PackedLinear(child))
+    return view
+
+
+def _packs(weight: Tensor) -> bool:
+    if weight.device.type != "cpu" or platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    if not torch.backends.mkldnn.is_available():
+        return False
+    return weight.dtype == torch.float32 or (
+        weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )

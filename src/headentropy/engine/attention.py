@@ -1,0 +1,96 @@
+"""Attention of one block of rows on the paged cache.
+
+Tapped rows form their weights in float32 and go on to use them, so a tap costs one reduction of
+numbers that the model needed anyway. Other rows go through the fused kernel.
+"""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from headentropy.engine.blocks import Block, Indices
+from headentropy.engine.cache import PAGE
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One layer's cache, and all that shapes its scores."""
+
+    keys: Tensor  # [pages, KV heads, d, PAGE]
+    values: Tensor  # [pages, KV heads, PAGE, d]
+    scaling: float
+    window: int | None
+    softcap: float | None
+    sinks: Tensor | None  # [H]
+
+    @property
+    def plain(self) -> bool:
+        """Whether the fused kernel computes this layer's attention."""
+        return self.softcap is None and self.sinks is None
+
+
+def fused(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
+    """[B, H, R, d] from the queries [B, H, R, d], without forming the weights."""
+    keys = _keys(layer, block, indices).mT.to(query.dtype, memory_format=torch.contiguous_format)
+    bias = indices.bias(block, layer.window, query.dtype)
+    return F.scaled_dot_product_attention(
+        query, keys.contiguous(), _values(layer, block), bias, scale=layer.scaling, enable_gqa=True
+    )
+
+
+def weights(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
+    """[B, H, R, K] in float32, and one more column for a sink, from the queries [B, H, R, d]."""
+    size, heads, height, depth = query.shape
+    kv_heads = layer.keys.shape[1]
+    query = query.float() * layer.scaling
+    if height == 1:
+        # A page's scores are its d rows weighted by the query, which is what `embedding_bag`
+        # computes: in place, at the speed of memory, where a matrix product would need a copy.
+        index, offsets = indices.bags(block, kv_heads, depth, heads // kv_heads, True)
+        repeated = query.expand(-1, -1, block.width // PAGE, -1).flatten()
+        scores = _weighted_sums(layer.keys, index, offsets, repeated)
+    else:
+        scores = query.reshape(size, kv_heads, -1, depth) @ _keys(layer, block, indices)
+    scores = scores.view(size, heads, height, block.width)
+    if layer.softcap is not None:
+        scores.div_(layer.softcap).tanh_().mul_(layer.softcap)
+    scores += indices.bias(block, layer.window, scores.dtype)
+    if layer.sinks is not None:
+        sinks = layer.sinks.float().view(1, heads, 1, 1).expand(size, -1, height, -1)
+        scores = torch.cat([scores, sinks], -1)
+    return scores.softmax(-1)
+
+
+def mix(weights: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
+    """[B, H, R, d]: the values, weighted."""
+    size, heads, height, _ = weights.shape
+    kv_heads = layer.values.shape[1]
+    weights = weights[..., : block.width].to(layer.values.dtype)
+    if height == 1:
+        index, offsets = indices.bags(block, kv_heads, PAGE, heads // kv_heads, False)
+        mixed = _weighted_sums(layer.values, index, offsets, weights.flatten())
+    else:
+        mixed = weights.reshape(size, kv_heads, -1, block.width) @ _values(layer, block)
+    return mixed.view(size, heads, height, -1)
+
+
+def _weighted_sums(pages: Tensor, index: Tensor, offsets: Tensor, factors: Tensor) -> Tensor:
+    rows = pages.flatten(0, 2)
+    return F.embedding_bag(index, rows, offsets, mode="sum", per_sample_weights=factors)
+
+
+def _keys(layer: Layer, block: Block, indices: Indices) -> Tensor:
+    """[B, KV heads, d, K]"""
+    _, heads, depth, _ = layer.keys.shape
+    rows = layer.keys.flatten(0, 2).index_select(0, indices.rows(block, heads, depth))
+    return rows.view(block.size, heads, depth, block.width)
+
+
+def _values(layer: Layer, block: Block) -> Tensor:
+    """[B, KV heads, K, d]"""
+    _, heads, _, depth = layer.values.shape
+    pages = layer.values.index_select(0, block.table.flatten())
+    pages = pages.view(block.size, -1, heads, PAGE, depth).transpose(1, 2)
+    return pages.reshape(block.size, heads, block.width, depth)

@@ -1,0 +1,141 @@
+"""Groups a step's rows into rectangular blocks, whose indices and masks serve every layer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from headentropy.engine.cache import PAGE
+from headentropy.engine.scheduler import pages_for
+from headentropy.engine.sequence import Piece, Running
+from headentropy.engine.taps import Layout
+
+MOST_ROWS = 128  # of one sequence in a block that forms its weights: memory is linear in length
+MOST_SCORES = 1 << 18  # a head, in a block of several sequences
+MOST_GATHERED = 1 << 11  # keys that a block of several sequences copies out of their pages
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Consecutive rows of one sequence, which lie at `offset` among the step's tokens."""
+
+    sequence: Running
+    start: int
+    count: int
+    offset: int
+
+    @property
+    def pages(self) -> int:
+        return pages_for(self.start + self.count)
+
+
+class Block:
+    """B strips, padded to R rows by repeating their last and to K keys with the page of zeros."""
+
+    def __init__(self, strips: Sequence[Strip], device: torch.device) -> None:
+        first = strips[0]
+        self.tapped = first.start >= first.sequence.first_row
+        self.strips, self.device = strips, device
+        self.size, self.height = len(strips), max(strip.count for strip in strips)
+        table = np.zeros((self.size, max(strip.pages for strip in strips)), np.int32)
+        for row, strip in zip(table, strips, strict=True):
+            row[: strip.pages] = strip.sequence.pages[: strip.pages]
+        columns = [(s.start, s.count, s.offset, s.sequence.prompt_length) for s in strips]
+        start, count, offset, prompt = torch.tensor(columns, device=device).T[..., None]
+        steps = torch.arange(self.height, device=device)
+        self.real = steps < count  # [B, R]
+        self.position = start + steps.minimum(count - 1)  # [B, R]
+        self.tokens = (self.position - start + offset).flatten()  # [B * R], among the step's
+        self.table = torch.from_numpy(table).to(device)  # [B, K / PAGE]
+        self.prompt_length = prompt
+        self.width = table.shape[1] * PAGE
+
+    def slots(self) -> Tensor:
+        """[B * R]: where the cache keeps the tapped values of each row."""
+        slots = [
+            strip.sequence.rows[strip.start + min(i, strip.count - 1) - strip.sequence.first_row]
+            for strip in self.strips
+            for i in range(self.height)
+        ]
+        return torch.tensor(slots, device=self.device)
+
+
+class Indices:
+    """What attention derives from the blocks of one step, computed for the first layer to ask."""
+
+    def __init__(self) -> None:
+        self.bias: Callable[..., Tensor] = cache(_bias)
+        self.layout: Callable[..., Layout] = cache(_layout)
+        self.bags: Callable[..., tuple[Tensor, Tensor]] = cache(_bags)
+        self.rows: Callable[..., Tensor] = cache(_rows)
+
+
+def _bias(block: Block, window: int | None, dtype: torch.dtype) -> Tensor:
+    """[B, 1, R, K]: 0 on the keys that a row sees, and minus infinity on the others."""
+    back = block.position[:, None, :, None] - torch.arange(block.width, device=block.device)
+    hidden = back < 0 if window is None else (back < 0) | (back >= window)
+    return torch.zeros_like(back, dtype=dtype).masked_fill_(hidden, -torch.inf)
+
+
+def _layout(block: Block, width: int) -> Layout:
+    keys = torch.arange(width, device=block.device)
+    prompt = keys < block.prompt_length
+    regions = torch.stack([prompt, ~prompt & (keys < block.width)], -1).float()
+    return Layout(block.position, block.prompt_length, regions)
+
+
+def _rows(block: Block, heads: int, rows: int) -> Tensor:
+    """[B, heads, rows, pages] flat: the block's rows in a cache of [pages, heads, rows, -1]."""
+    within = torch.arange(heads * rows, dtype=torch.int32, device=block.device)
+    return (block.table[:, None] * (heads * rows) + within[:, None]).flatten()
+
+
+def _bags(block: Block, heads: int, rows: int, group: int, per_page: bool) -> tuple[Tensor, Tensor]:
+    """The same rows as [B, heads, group, pages, rows], in a bag a page or a bag a query head."""
+    within = torch.arange(heads * rows, dtype=torch.int32, device=block.device)
+    within = within.view(heads, 1, 1, rows).expand(-1, group, -1, -1)
+    index = (block.table[:, None, None, :, None] * (heads * rows) + within).flatten()
+    size = rows if per_page else rows * block.table.shape[1]
+    return index, torch.arange(0, len(index), size, dtype=torch.int32, device=block.device)
+
+
+def make_blocks(pieces: Sequence[Piece], fused: bool, device: torch.device) -> list[Block]:
+    """With `fused`, untapped rows go to a kernel that needs no limit on their number."""
+    alone: list[Strip] = []
+    tapped: list[Strip] = []
+    offset = 0
+    for piece in pieces:
+        sequence = piece.sequence
+        split = min(max(sequence.first_row, piece.start), piece.stop)
+        parts = (
+            (alone, piece.start, split, piece.count if fused else MOST_ROWS),
+            (tapped, split, piece.stop, MOST_ROWS),
+        )
+        for strips, start, stop, most in parts:
+            for at in range(start, stop, most):
+                strips.append(Strip(sequence, at, min(most, stop - at), offset + at - piece.start))
+        offset += piece.count
+    return [Block(strips, device) for strips in [*([s] for s in alone), *_groups(tapped)]]
+
+
+def _groups(strips: list[Strip]) -> Iterator[list[Strip]]:
+    """Strips of like shape together: at most a third of a block is padding."""
+    group: list[Strip] = []
+    height = pages = used = 0
+    for strip in sorted(strips, key=lambda s: (s.count > 1, s.pages, s.count), reverse=True):
+        keys = (len(group) + 1) * max(pages, strip.pages) * PAGE
+        scores = keys * max(height, strip.count)
+        own = strip.count * strip.pages * PAGE
+        if group and (
+            scores > min(MOST_SCORES, 1.5 * (used + own))
+            or (height > 1 and (strip.count == 1 or keys > MOST_GATHERED))
+        ):
+            yield group
+            group, height, pages, used = [], 0, 0, 0
+        group.append(strip)
+        height, pages, used = max(height, strip.count), max(pages, strip.pages), used + own
+    if group:
+        yield group

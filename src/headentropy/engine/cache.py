@@ -1,0 +1,61 @@
+"""Preallocated storage for running sequences: keys and values in pages, tapped values in rows."""
+
+import heapq
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from headentropy.engine.taps import Tap
+
+PAGE = 32  # tokens
+
+
+class Slots:
+    """Hands out the lowest free numbers, so that memory that is not needed is never touched."""
+
+    def __init__(self, count: int, first: int = 0) -> None:
+        self.free = list(range(first, first + count))
+
+    def take(self, count: int) -> list[int]:
+        return [heapq.heappop(self.free) for _ in range(count)]
+
+    def give(self, slots: Iterable[int]) -> None:
+        for slot in slots:
+            heapq.heappush(self.free, slot)
+
+
+class Cache:
+    """Every shape and device comes from the first tensors that a layer or a tap produces.
+
+    Page 0 holds zeros and pads the page tables. Keys are float32, so that scores are, and lie
+    transposed within a page, so that a page's scores are a weighted sum of contiguous rows.
+    """
+
+    def __init__(self, pages: int, rows: int) -> None:
+        self.page_count, self.row_count = pages + 1, rows
+        self.pages, self.rows = Slots(pages, first=1), Slots(rows)
+        self.keys: list[Tensor] = []  # a layer each: [pages, KV heads, d, PAGE]
+        self.values: list[Tensor] = []  # a layer each: [pages, KV heads, PAGE, d]
+        self.tapped: dict[Tap, Tensor] = {}  # [rows, ...]
+
+    def layer(self, index: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """The pages of the layer that made `key` and `value`, [N, KV heads, d]."""
+        if index == len(self.keys):
+            _, heads, size = key.shape
+            self.keys.append(key.new_empty(self.page_count, heads, size, PAGE, dtype=torch.float32))
+            self.values.append(value.new_empty(self.page_count, heads, PAGE, value.shape[-1]))
+            self.keys[-1][0] = self.values[-1][0] = 0
+        return self.keys[index], self.values[index]
+
+    def buffer(self, tap: Tap, like: Tensor) -> Tensor:
+        """The rows of the tap that made `like`, [N, ...]."""
+        if tap not in self.tapped:
+            self.tapped[tap] = like.new_empty(self.row_count, *like.shape[1:])
+        return self.tapped[tap]
+
+    def page_bytes(self) -> int:
+        return sum(pages[0].nbytes for pages in self.keys + self.values)
+
+    def row_bytes(self) -> int:
+        return sum(rows[0].nbytes for rows in self.tapped.values())

@@ -1,0 +1,218 @@
+"""The decoding loop: plan a step, run it, choose tokens, hand over the finished sequences."""
+
+import dataclasses
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from headentropy.engine import devices
+from headentropy.engine.adapt import check_architecture, context_length, private_view
+from headentropy.engine.cache import Cache
+from headentropy.engine.scheduler import Limits, Scheduler, pages_for, shared_prefix
+from headentropy.engine.sequence import Piece, Running, first_row
+from headentropy.engine.step import Step, Unsupported
+from headentropy.engine.taps import Capture, HiddenTap, LogitTap, ReceivedTap, Request, Tap
+from headentropy.records import HeadEntropyError
+
+
+@contextmanager
+def refusing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported as reason:
+        raise HeadEntropyError(f"{name} cannot be scored exactly: {reason}") from None
+
+
+class Engine:
+    """Generates or replays many requests at once, and taps their rows in the same pass.
+
+    The model is left as it was, and each `run` has its own state, so threads can share an engine.
+    """
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        stops: Iterable[int] = (),
+        memory: int | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        """`stops` adds to the generation config's. `memory` is the cache's, in bytes."""
+        self.name = model.name_or_path or type(model).__name__
+        with refusing(self.name):
+            check_architecture(model)
+        self.device, self.memory = model.device, memory
+        self.limits = limits or devices.default_limits(self.device)
+        self.context = context_length(model.config)
+        self.layers: int = model.config.get_text_config().num_hidden_layers
+        self.vocabulary: int = model.get_input_embeddings().weight.shape[0]
+        eos = model.generation_config.eos_token_id
+        self.stops = frozenset([*stops, *([eos] if isinstance(eos, int) else eos or ())])
+        self.suppressed = list(model.generation_config.suppress_tokens or ())
+        self.model = private_view(model)
+        self._sizes: dict[tuple[Tap, ...], tuple[int, int]] = {}
+
+    def run(self, requests: Sequence[Request], taps: Iterable[Tap] = ()) -> Iterator[Capture]:
+        """A capture for each request, in the order in which they finish."""
+        taps = tuple(dict.fromkeys(taps))
+        for request in requests:
+            self._check(request)
+        if not requests:
+            return
+        prefix = shared_prefix(requests)
+        cache = self._cache(requests, len(prefix), taps)
+        # Guesses that prove wrong would stay in a sum over rows.
+        limits = dataclasses.replace(self.limits, spare=0) if ReceivedTap() in taps else self.limits
+        scheduler = Scheduler(requests, self.stops, limits, cache.pages, cache.rows)
+        scheduler.shared, scheduler.shared_pages = len(prefix), self._prefill(prefix, cache)
+        while pieces := scheduler.plan():
+            self._step(pieces, scheduler.fresh, cache, taps)
+            scheduler.fresh.clear()
+            for sequence in (piece.sequence for piece in pieces if not piece.sequence.waiting):
+                yield _capture(sequence, cache)
+                scheduler.finish(sequence)
+
+    def _check(self, request: Request) -> None:
+        ids = [*request.prompt, *request.response]
+        if not request.prompt:
+            raise HeadEntropyError("a prompt needs at least one token")
+        if min(ids) < 0 or max(ids) >= self.vocabulary:
+            raise HeadEntropyError(f"{self.name} knows only the ids 0 to {self.vocabulary - 1}")
+        if self.context and _longest(request) > self.context:
+            raise HeadEntropyError(
+                f"{_longest(request)} tokens do not fit {self.name}'s context of {self.context}"
+            )
+
+    def _cache(self, requests: Sequence[Request], shared: int, taps: tuple[Tap, ...]) -> Cache:
+        """As large as the requests can use at once, or as the memory budget allows."""
+        page_bytes, row_bytes = self._measure(taps)
+        base = pages_for(shared)
+        pages = sorted(pages_for(_longest(r)) - max(base - 1, 0) for r in requests)
+        rows = sorted(_longest(r) - first_row(r) for r in requests)
+        budget = self.memory or devices.default_budget(self.device)
+        least = (base + pages[-1] + 1) * page_bytes + rows[-1] * row_bytes
+        if least > budget:
+            raise HeadEntropyError(
+                f"the longest sequence needs {least / 1e9:.3g} GB of cache and the budget is "
+                f"{budget / 1e9:.3g} GB: raise --memory, or lower --max-new-tokens or --features"
+            )
+        more_pages, more_rows = (sum(x[-self.limits.sequences : -1]) for x in (pages, rows))
+        share = min(1, (budget - least) / max(more_pages * page_bytes + more_rows * row_bytes, 1))
+        return Cache(base + pages[-1] + int(share * more_pages), rows[-1] + int(share * more_rows))
+
+    def _measure(self, taps: tuple[Tap, ...]) -> tuple[int, int]:
+        """The bytes of a page and of a row, seen by feeding one token."""
+        if taps not in self._sizes:
+            cache, sequence = Cache(1, 1), Running(0, Request([0], 1), ())
+            sequence.pages, sequence.rows = [1], [0]
+            self._step([Piece(sequence, 0, 1)], [(1, 0)], cache, taps)
+            self._sizes[taps] = cache.page_bytes(), cache.row_bytes()
+        return self._sizes[taps]
+
+    def _prefill(self, prefix: list[int], cache: Cache) -> list[int]:
+        """Feed the shared prefix once, and return its pages."""
+        sequence = Running(0, Request([*prefix, 0]), ())
+        sequence.pages = cache.pages.take(pages_for(len(prefix)))
+        for start in range(0, len(prefix), self.limits.tokens):
+            piece = Piece(sequence, start, min(self.limits.tokens, len(prefix) - start))
+            self._step([piece], [] if start else [(p, 0) for p in sequence.pages], cache, ())
+        return sequence.pages
+
+    @torch.inference_mode()
+    def _step(
+        self,
+        pieces: Sequence[Piece],
+        fresh: Sequence[tuple[int, int]],
+        cache: Cache,
+        taps: tuple[Tap, ...],
+    ) -> None:
+        step = Step(pieces, fresh, cache, taps, self.device)
+        wanted = _predicting_rows(pieces, any(isinstance(tap, LogitTap) for tap in taps))
+        keep = torch.tensor([offset for _, _, offset in wanted] or [0], device=self.device)
+        with refusing(self.name):
+            output = self.model(
+                input_ids=step.ids[None],
+                position_ids=step.positions[None],
+                use_cache=False,
+                logits_to_keep=keep,
+                output_hidden_states=any(isinstance(tap, HiddenTap) for tap in taps),
+                step=step,
+            )
+            if step.layers != self.layers or len(step.heads) != 1:
+                raise Unsupported("not every layer has one attention with the same number of heads")
+            if output.logits.shape[1] != len(keep):
+                raise Unsupported("it cannot compute the logits of chosen rows")
+        step.store(output.hidden_states)
+        chosen: dict[Running, dict[int, int]] = {piece.sequence: {} for piece in pieces}
+        if wanted:
+            tokens = self._choose(output.logits[0], [(s, at) for s, at, _ in wanted])
+            slots = [sequence.rows[at - sequence.first_row] for sequence, at, _ in wanted]
+            step.store_logits(output.logits[0], *torch.tensor([tokens, slots], device=self.device))
+            for (sequence, at, _), token in zip(wanted, tokens, strict=True):
+                chosen[sequence][at] = token
+        for piece in pieces:
+            piece.advance(chosen[piece.sequence])
+
+    def _choose(self, logits: Tensor, rows: list[tuple[Running, int]]) -> list[int]:
+        """The token after each row: the one that is given, else the likeliest or a sampled one."""
+        if self.suppressed:
+            logits = logits.clone()
+            logits[:, self.suppressed] = -torch.inf
+        best, tokens = logits.max(-1)
+        if sampled := [
+            (i, s.request, at) for i, (s, at) in enumerate(rows) if s.request.temperature
+        ]:
+            # A draw depends on the request's seed and the position alone, not on the batch.
+            draws = [
+                (r.temperature, random.Random(f"{r.seed} {at}").random()) for _, r, at in sampled
+            ]
+            temperature, draw = torch.tensor(draws, device=self.device).T[..., None]
+            which = [i for i, _, _ in sampled]
+            totals = (logits[which].float() / temperature).softmax(-1).cumsum(-1)
+            picked = torch.searchsorted(totals, (1 - draw) * totals[:, -1:])
+            tokens[which] = picked[:, 0]
+        tokens = tokens.where(best.isfinite(), -1).tolist()
+        if -1 in tokens:
+            raise HeadEntropyError(
+                f"{self.name} gave logits that are not finite; try --dtype float32"
+            )
+        return [
+            s.tokens[at + 1] if at + 1 < len(s.tokens) else token
+            for (s, at), token in zip(rows, tokens, strict=True)
+        ]
+
+
+def _longest(request: Request) -> int:
+    return len(request.prompt) + len(request.response) + request.max_new_tokens
+
+
+def _predicting_rows(pieces: Sequence[Piece], given: bool) -> list[tuple[Running, int, int]]:
+    """(sequence, position, offset in the step) of the rows that need logits.
+
+    They predict a new token or, with `given`, a response token that is known already.
+    """
+    rows, offset = [], 0
+    for piece in pieces:
+        sequence = piece.sequence
+        first = (sequence.prompt_length if given else len(sequence.tokens)) - 1
+        stop = min(
+            piece.stop, (sequence.limit if sequence.generating else len(sequence.tokens)) - 1
+        )
+        rows += [
+            (sequence, at, offset + at - piece.start) for at in range(max(first, piece.start), stop)
+        ]
+        offset += piece.count
+    return rows
+
+
+@torch.inference_mode()
+def _capture(sequence: Running, cache: Cache) -> Capture:
+    slots = torch.tensor(sequence.rows[: sequence.fed - sequence.first_row])
+    values = {
+        tap: rows.index_select(0, slots.to(rows.device)) for tap, rows in cache.tapped.items()
+    }
+    response = sequence.tokens[sequence.prompt_length :]
+    return Capture(sequence.index, response, sequence.stopped, sequence.first_row, values)

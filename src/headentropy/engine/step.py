@@ -1,0 +1,176 @@
+"""One forward pass over the tokens of many sequences, laid end to end without padding."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from headentropy.engine import attention
+from headentropy.engine.blocks import Block, Indices, make_blocks
+from headentropy.engine.cache import PAGE, Cache
+from headentropy.engine.sequence import Piece
+from headentropy.engine.taps import AttentionTap, HiddenTap, LogitTap, ReceivedTap, Tap
+
+BACKEND = "headentropy"
+
+# Keywords that reach the attention function and leave its scores alone. The window is read from
+# the mask, as eager attention reads it.
+HARMLESS = frozenset(
+    "cache_position deterministic dropout logits_to_keep output_attentions output_hidden_states "
+    "output_router_logits position_ids return_dict sliding_window use_cache".split()
+)
+
+
+class Unsupported(Exception):
+    """The model does something that the engine would not reproduce exactly."""
+
+
+class Step:
+    """Travels through `model(...)` as a keyword, and is called back by every attention layer."""
+
+    def __init__(
+        self,
+        pieces: Sequence[Piece],
+        fresh: Sequence[tuple[int, int]],
+        cache: Cache,
+        taps: Sequence[Tap],
+        device: torch.device,
+    ) -> None:
+        self.pieces, self.cache, self.taps = pieces, cache, taps
+        self.indices = Indices()
+        self.blocks: list[Block] = []
+        self.layers = 0
+        self.heads: set[int] = set()
+        self.read: dict[tuple[Tap, Block], list[Tensor]] = defaultdict(list)
+        places = [
+            (token, at, piece.sequence.pages[at // PAGE])
+            for piece in pieces
+            for at, token in enumerate(piece.inputs(), piece.start)
+        ]
+        self.ids, self.positions, self.pages = torch.tensor(places, device=device).T
+        self.offsets = self.positions % PAGE
+        # A page can be handed out, taken back and handed out again: the last word counts.
+        self.fresh = torch.tensor(list(dict(fresh).items()), device=device).T if fresh else None
+
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        scaling: float,
+        window: int | None,
+        softcap: float | None,
+        sinks: Tensor | None,
+    ) -> Tensor:
+        """[N, H, d] from the step's queries [N, H, d] and its keys and values [N, KV heads, d]."""
+        if not len(query) == len(key) == len(self.ids):
+            raise Unsupported("its attention sees other tokens than those of its input")
+        keys, values = self.cache.layer(self.layers, key, value)
+        self.layers += 1
+        self.heads.add(query.shape[1])
+        if self.fresh is not None:
+            for pages in (keys, values):
+                pages.index_copy_(0, self.fresh[0], pages.index_select(0, self.fresh[1]))
+        keys.permute(0, 3, 1, 2)[self.pages, self.offsets] = key.float()
+        values.transpose(1, 2)[self.pages, self.offsets] = value
+
+        layer = attention.Layer(keys, values, scaling, window, softcap, sinks)
+        if not self.blocks:
+            self.blocks = make_blocks(self.pieces, layer.plain, query.device)
+        output = value.new_empty(*query.shape[:2], value.shape[-1])
+        for block in self.blocks:
+            rows = (
+                query.index_select(0, block.tokens).unflatten(0, (block.size, -1)).transpose(1, 2)
+            )
+            if layer.plain and not block.tapped:
+                mixed = attention.fused(rows, layer, block, self.indices)
+            else:
+                weights = attention.weights(rows, layer, block, self.indices)
+                mixed = attention.mix(weights, layer, block, self.indices)
+                if block.tapped:
+                    self._tap(weights, block)
+            output.index_copy_(0, block.tokens, mixed.transpose(1, 2).flatten(0, 1))
+        return output
+
+    def _tap(self, weights: Tensor, block: Block) -> None:
+        for tap in self.taps:
+            if isinstance(tap, AttentionTap):
+                layout = self.indices.layout(block, weights.shape[-1])
+                self.read[tap, block].append(tap.read(weights, layout))
+            elif isinstance(tap, ReceivedTap):
+                self.read[tap, block].append((block.real[:, None, None].float() @ weights)[:, :, 0])
+
+    def store(self, states: Sequence[Tensor] | None) -> None:
+        """Move what the layers tapped into the cache, with the hidden `states` [1, N, D]."""
+        blocks = [block for block in self.blocks if block.tapped]
+        for block in blocks if self.taps else ():
+            slots = block.slots()
+            for tap in self.taps:
+                if isinstance(tap, AttentionTap):
+                    self._put(tap, slots, torch.stack(self.read[tap, block], 2).flatten(0, 1))
+                elif isinstance(tap, HiddenTap) and states is not None:
+                    self._put(
+                        tap, slots, tap.read([x[0].index_select(0, block.tokens) for x in states])
+                    )
+        for tap in self.taps:
+            if isinstance(tap, ReceivedTap):
+                self._add_received(tap, blocks)
+
+    def store_logits(self, logits: Tensor, following: Tensor, slots: Tensor) -> None:
+        if taps := [tap for tap in self.taps if isinstance(tap, LogitTap)]:
+            logprobs = logits.log_softmax(-1, dtype=torch.float32)
+            for tap in taps:
+                self._put(tap, slots, tap.read(logprobs, following))
+
+    def _put(self, tap: Tap, slots: Tensor, values: Tensor) -> None:
+        self.cache.buffer(tap, values).index_copy_(0, slots, values)
+
+    def _add_received(self, tap: ReceivedTap, blocks: list[Block]) -> None:
+        sums = [torch.stack(self.read[tap, b], 1).permute(0, 3, 1, 2) for b in blocks]  # B, K, L, H
+        for block, received in zip(blocks, sums, strict=True):
+            self.cache.buffer(tap, received[0])[block.slots()] = 0
+        for block, received in zip(blocks, sums, strict=True):
+            for strip, columns in zip(block.strips, received, strict=True):
+                columns = columns[strip.sequence.first_row : strip.start + strip.count]
+                self.cache.tapped[tap][strip.sequence.rows[: len(columns)]] += columns
+
+
+def _attend(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    step: Step | None = None,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    is_causal: bool | None = None,
+    **others: Any,
+) -> tuple[Tensor, None]:
+    if step is None:
+        raise Unsupported("it does not pass keywords on to its attention layers")
+    if unknown := [name for name in others.keys() - HARMLESS if others[name] is not None]:
+        raise Unsupported(f"its attention takes `{min(unknown)}`, which is not implemented")
+    if is_causal is False or not getattr(module, "is_causal", True):
+        raise Unsupported("its attention is not causal")
+    if attention_mask is not None and attention_mask.numel():
+        raise Unsupported("it builds its own attention mask")
+    window = None if attention_mask is None else attention_mask.shape[-1]
+    scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
+    query, key, value = (x[0].transpose(0, 1) for x in (query, key, value))
+    return step.attend(query, key, value, scaling, window, softcap, s_aux)[None], None
+
+
+def _mask(local_size: int | None = None, **_: Any) -> Tensor | None:
+    """Models hand each layer the mask of its kind. Ours is empty, and as wide as the window."""
+    return None if local_size is None else torch.empty(1, 1, 0, local_size)
+
+
+def register() -> None:
+    AttentionInterface.register(BACKEND, _attend)
+    AttentionMaskInterface.register(BACKEND, _mask)

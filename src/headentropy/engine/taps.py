@@ -1,0 +1,92 @@
+"""What goes into the engine and what comes out. Importing this file does not import torch.
+
+A row is one position of a sequence, seen as a query: row t has token t as its input and predicts
+token t + 1. A tap reduces what the model computes for a row to a few numbers while it is at hand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where R rows of each of B sequences lie. Column j of the K columns is the key at position j.
+
+    Columns after a row's position hold zeros, except that an attention sink is the last column.
+    """
+
+    position: Tensor  # [B, R]
+    prompt_length: Tensor  # [B, 1]
+    regions: Tensor  # [B, K, 2] float32: 1 on the keys of the prompt, and on those of the response
+
+
+@dataclass(frozen=True)
+class AttentionTap:
+    """`read(weights [B, H, R, K] in float32, layout)` gives [B, R, ...] for one layer.
+
+    Captured as [rows, L, ...].
+    """
+
+    read: Callable[[Tensor, Layout], Tensor]
+
+
+@dataclass(frozen=True)
+class ReceivedTap:
+    """The attention that each position gets from all tapped rows. Captured as [rows, L, H]."""
+
+
+@dataclass(frozen=True)
+class HiddenTap:
+    """`read(states)` gives [N, ...] from the L + 1 hidden states [N, D], the embedding first."""
+
+    read: Callable[[Sequence[Tensor]], Tensor]
+
+
+@dataclass(frozen=True)
+class LogitTap:
+    """`read(log-probabilities [N, V] in float32, next tokens [N])` gives [N, ...].
+
+    Defined on the rows that predict a response token.
+    """
+
+    read: Callable[[Tensor, Tensor], Tensor]
+
+
+Tap = AttentionTap | ReceivedTap | HiddenTap | LogitTap
+
+
+@dataclass(frozen=True)
+class Request:
+    """A prompt to continue for up to `max_new_tokens`, or with a given `response` to replay."""
+
+    prompt: Sequence[int]
+    max_new_tokens: int = 0
+    response: Sequence[int] = ()
+    first_row: int | None = None  # the first tapped row; by default the prompt's last
+    temperature: float = 0.0  # 0 is greedy
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A finished request, with each tap's values from `first_row` on. A stop token has no row."""
+
+    index: int  # of the request
+    response: list[int]
+    stopped: bool  # the response ends in a stop token
+    first_row: int
+    values: dict[Tap, Tensor]
+
+    def rows(self, tap: Tap, span: range) -> Tensor:
+        """The values of the rows whose inputs are the tokens at `span`."""
+        return self.values[tap][span.start - self.first_row : span.stop - self.first_row]
+
+    def predicting(self, tap: Tap, span: range) -> Tensor:
+        """The values of the rows that predict the tokens at `span`."""
+        return self.rows(tap, range(span.start - 1, span.stop - 1))

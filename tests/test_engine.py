@@ -1,0 +1,265 @@
+"""The engine against `generate` and eager attention, on the CPU and on CUDA where there is one."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tiny
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from headentropy.engine.cache import Cache
+from headentropy.engine.core import Engine
+from headentropy.engine.scheduler import Limits, Scheduler
+from headentropy.engine.step import Step
+from headentropy.engine.taps import AttentionTap, HiddenTap, LogitTap, ReceivedTap, Request
+from headentropy.features import TRACE, jacobian_trace
+from headentropy.records import HeadEntropyError
+
+LOGPROB = LogitTap(lambda logprobs, tokens: logprobs.gather(1, tokens[:, None])[:, 0])
+LAST_STATE = HiddenTap(lambda states: states[-1])
+TAPS = [TRACE, LOGPROB, LAST_STATE]
+NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_CUDA)])
+def device(request):
+    return request.param
+
+
+def run(engine, requests, taps=TAPS):
+    return sorted(engine.run(requests, taps), key=lambda capture: capture.index)
+
+
+def close(ours, theirs, tolerance=1e-5):
+    torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=0)
+
+
+def assert_eager(model, request, capture):
+    ids = [*request.prompt, *capture.response]
+    weights, states, logprobs = tiny.eager(model, ids)
+    sink = 1 - weights.sum(-1)  # zero in a model without sinks
+    trace = (1 - weights.square().sum(-1) - sink.square()).permute(2, 0, 1)
+    rows = slice(capture.first_row, len(ids) - capture.stopped)
+    close(capture.values[TRACE], trace[rows])
+    close(capture.values[LAST_STATE], states[-1, rows], 2e-4)
+    response = range(len(request.prompt), len(ids))
+    expected = torch.stack([logprobs[t - 1, ids[t]] for t in response])
+    close(capture.predicting(LOGPROB, response), expected, 1e-4)
+
+
+def assert_same(ours, theirs):
+    for a, b in zip(ours, theirs, strict=True):
+        assert a.response == b.response
+        close(a.values[TRACE], b.values[TRACE])
+
+
+def spy(monkeypatch, owner, name):
+    """Record the arguments of every call of a method."""
+    calls, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or method(*args))
+    return calls
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_tokens_equal_generate_and_taps_equal_eager_attention(family, device):
+    model = tiny.model(family, device)
+    requests = [Request(p, 20, first_row=len(p) - 5) for p in tiny.prompts(5, shared=45)]
+    for request, capture in zip(requests, run(Engine(model), requests), strict=True):
+        assert capture.response == tiny.greedy(model, request.prompt, 20)
+        assert_eager(model, request, capture)
+
+
+def test_gemma4_inside_its_multimodal_wrapper(device):
+    config = AutoConfig.for_model("gemma4", text_config=tiny.SHAPE | tiny.GEMMA4)
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval().to(device)
+    requests = [Request(p, 20) for p in tiny.prompts(3, shared=20)]
+    for request, capture in zip(requests, run(Engine(model), requests), strict=True):
+        assert_eager(model, request, capture)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "gemma4", "gpt_oss_sinks"])
+def test_replay_equals_decoding(family, device):
+    engine, prompts = Engine(tiny.model(family, device)), tiny.prompts(6, shared=32)
+    decoded = run(engine, [Request(p, 40) for p in prompts])
+    replays = [Request(p, response=c.response) for p, c in zip(prompts, decoded, strict=True)]
+    replayed = run(engine, replays)
+    assert_same(replayed, decoded)
+    assert_eager(tiny.model(family, device), replays[0], replayed[0])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_order_and_any_limits_give_the_single_results(seed, device):
+    rng, model = random.Random(seed), tiny.model("mistral", device)
+    requests = [
+        Request(
+            p, rng.randint(1, 40), first_row=rng.randrange(len(p)), temperature=seed % 2, seed=i
+        )
+        for i, p in enumerate(tiny.prompts(8, shared=rng.choice([0, 31, 64]), seed=seed))
+    ]
+    rng.shuffle(requests)
+    plain = Engine(model, limits=Limits(1, 4096, 0))
+    limits = Limits(rng.randint(2, 9), rng.choice([5, 33, 200]), rng.choice([0, 16]))
+    engine = Engine(model, memory=rng.choice([200_000, 10**8]), limits=limits)
+    assert_same(run(engine, requests), [run(plain, [r])[0] for r in requests])
+
+
+def test_a_sequence_that_loses_its_memory_is_replayed_to_the_same_result(monkeypatch, device):
+    model = tiny.model("llama", device)
+    # Many short responses teach the scheduler to expect little of the long ones.
+    requests = [Request(p, 1 if i < 30 else 90) for i, p in enumerate(tiny.prompts(38, longest=9))]
+    expected = run(Engine(model), requests)
+    released = spy(monkeypatch, Scheduler, "_release")
+    assert_same(run(Engine(model, memory=170_000), requests), expected)
+    assert len(released) > len(requests)
+
+
+def test_the_cache_stays_inside_its_budget_or_the_request_is_refused(monkeypatch):
+    made = spy(monkeypatch, Cache, "__init__")
+    requests = [Request(p, 30) for p in tiny.prompts(20)]
+    run(Engine(tiny.model("llama"), memory=200_000), requests)
+    cache = made[-1][0]
+    assert sum(x.nbytes for x in [*cache.keys, *cache.values, *cache.tapped.values()]) <= 200_000
+    with pytest.raises(HeadEntropyError, match="--memory"):
+        run(Engine(tiny.model("llama"), memory=1000), requests)
+
+
+def test_the_shared_prefix_is_fed_once_and_padding_never(monkeypatch):
+    engine, prompts = Engine(tiny.model("llama"), limits=Limits(4, 64, 0)), tiny.prompts(9, 50)
+    run(engine, [Request([5], 1)])
+    steps = spy(monkeypatch, Step, "store")
+    captures = run(engine, [Request(p, 6) for p in prompts])
+    own = sum(len(p) - 50 for p in prompts) + sum(len(c.response) - c.stopped for c in captures)
+    assert sum(len(step.ids) for step, _ in steps) == 50 + own
+
+
+def test_guessing_saves_steps_on_a_repeating_response_and_changes_nothing(monkeypatch, device):
+    model = tiny.build("llama", initializer_range=0.02, tie_word_embeddings=True).to(device)
+    request = Request(tiny.prompts(1)[0], 100)
+    steps = spy(monkeypatch, Step, "store")
+    (capture,) = run(Engine(model, limits=Limits(4, 64, 16)), [request])
+    assert len(steps) < 50
+    assert capture.response == tiny.greedy(model, request.prompt, 100)
+    assert_eager(model, request, capture)
+
+
+def test_no_square_map_is_formed_for_a_long_replay(device):
+    shapes = []
+    tap = AttentionTap(lambda weights, _: shapes.append(weights.shape) or weights[:, 0, :, 0])
+    run(Engine(tiny.model("llama", device)), [Request([5] * 50, response=[7] * 900)], [tap])
+    assert max(shape[2] for shape in shapes) <= 128
+
+
+def test_received_attention_equals_the_column_sums(device):
+    model, prompts = tiny.model("gemma4", device), tiny.prompts(3, shared=9, longest=200)
+    engine = Engine(model, limits=Limits(3, 150, 16))
+    captures = run(engine, [Request(p, 9, first_row=0) for p in prompts], [ReceivedTap()])
+    for prompt, capture in zip(prompts, captures, strict=True):
+        received = capture.values[ReceivedTap()]
+        weights, _, _ = tiny.eager(model, (prompt + capture.response)[: len(received)])
+        close(received, weights.sum(2).permute(2, 0, 1), 1e-4)
+
+
+def test_stale_nan_in_the_cache_does_not_leak(monkeypatch, device):
+    engine = Engine(tiny.model("llama", device))
+    requests = [Request(p, 9) for p in tiny.prompts(4, shared=10)]
+    expected, new_empty = run(engine, requests), torch.Tensor.new_empty
+    monkeypatch.setattr(
+        torch.Tensor, "new_empty", lambda *a, **k: new_empty(*a, **k).fill_(torch.nan)
+    )
+    assert_same(run(engine, requests), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_models_are_scored_in_float32(dtype, device):
+    requests = [Request(p, response=[7, 8, 9] * 9) for p in tiny.prompts(4, shared=40)]
+    exact = run(Engine(tiny.model("llama", device)), requests)
+    half = run(Engine(tiny.build("llama").to(device, dtype)), requests)
+    traces = torch.cat([capture.values[TRACE] for capture in half])
+    assert traces.dtype == torch.float32
+    assert len(traces.unique()) > 0.99 * traces.numel()
+    assert (traces - torch.cat([capture.values[TRACE] for capture in exact])).abs().mean() < 0.01
+
+
+def test_the_generation_config_gives_stops_and_suppressed_tokens_and_nothing_else(device):
+    model, prompt = tiny.build("llama").to(device), tiny.prompts(1)[0]
+    model.generation_config.suppress_tokens = tiny.greedy(model, prompt, 1)
+    expected = tiny.greedy(model, prompt, 6)
+    model.generation_config.update(
+        eos_token_id=[1, expected[-1]], do_sample=True, temperature=5.0, repetition_penalty=9.0
+    )
+    (capture,) = run(Engine(model), [Request(prompt, 30)])
+    assert capture.stopped
+    assert capture.response == expected[: expected.index(expected[-1]) + 1]
+
+
+def test_pad_and_stop_ids_inside_a_prompt_are_ordinary_tokens(device):
+    model, request = tiny.model("llama", device), Request([tiny.STOP, 9, tiny.STOP], 5)
+    assert_eager(model, request, *run(Engine(model), [request]))
+
+
+def test_samples_follow_the_tempered_distribution(device):
+    model = tiny.model("llama", device)
+    requests = [Request([5, 6], 1, temperature=0.7, seed=seed) for seed in range(2000)]
+    tokens = torch.tensor([capture.response[0] for capture in run(Engine(model), requests, [])])
+    expected = (tiny.eager(model, [5, 6])[2][-1] / 0.7).softmax(-1).cpu()
+    close(tokens.bincount(minlength=tiny.VOCABULARY) / 2000, expected, 0.03)
+
+
+def test_the_callers_model_is_untouched_and_threads_give_the_serial_results(device):
+    model = tiny.build("qwen3").to(device).train()
+    before = repr(model), model.config.to_dict()
+    engine = Engine(model)
+    batches = [[Request(p, 9) for p in tiny.prompts(3, seed=seed)] for seed in range(4)]
+    with ThreadPoolExecutor(2) as pool:
+        for batch, captures in zip(
+            batches, pool.map(lambda b: run(engine, b), batches), strict=True
+        ):
+            assert_same(captures, run(engine, batch))
+    assert (repr(model), model.config.to_dict()) == before
+    assert model.training and model.config._attn_implementation == "eager"
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "reason"),
+    [
+        ("qwen3_5_text", {"num_hidden_layers": 4}, "Qwen3_5.*linear_attention"),
+        ("bloom", {}, "Bloom.*AttentionInterface"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "Gemma3.*not causal"),
+    ],
+)
+def test_a_model_that_cannot_be_scored_exactly_is_refused_by_name(kind, settings, reason):
+    with pytest.raises(HeadEntropyError, match=reason):
+        run(Engine(tiny.build(kind, **settings)), [Request([5], 1)])
+
+
+def test_an_unknown_attention_keyword_is_refused():
+    model = tiny.build("llama")
+    model.model.layers[1].self_attn.register_forward_pre_hook(
+        lambda _, args, kwargs: (args, kwargs | {"position_bias": 1}), with_kwargs=True
+    )
+    with pytest.raises(HeadEntropyError, match="position_bias"):
+        run(Engine(model), [Request([5], 1)])
+
+
+def test_longrope_is_exact_up_to_its_original_length_and_refused_beyond():
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+    model = tiny.build("phi3", rope_parameters=rope, original_max_position_embeddings=40)
+    request = Request([5, 6, 7] * 10, 10)
+    assert_eager(model, request, *run(Engine(model), [request]))
+    with pytest.raises(HeadEntropyError, match="context of 40"):
+        run(Engine(model), [Request(request.prompt, 11)])
+
+
+@pytest.mark.parametrize("request_", [Request([], 3), Request([tiny.VOCABULARY], 3)])
+def test_impossible_ids_are_refused(request_):
+    with pytest.raises(HeadEntropyError, match=r"one token|knows only"):
+        run(Engine(tiny.model("llama")), [request_])
+
+
+@pytest.mark.parametrize("scale", [0.1, 1, 10])
+def test_the_trace_is_that_of_autograds_softmax_jacobian(scale, device):
+    scores = scale * torch.randn(17, dtype=torch.float64, generator=torch.manual_seed(1)).to(device)
+    jacobian = torch.autograd.functional.jacobian(lambda s: s.softmax(-1), scores)
+    close(jacobian_trace(scores.softmax(-1)), jacobian.trace(), 1e-12)
