@@ -1,0 +1,1 @@
+"""The methods that HeadEntropy is compared with: one file each, with `FEATURES` and `METHODS`."""

@@ -1,0 +1,30 @@
+"""Every feature and method that `features.py`, `models/` and `baselines/` declare."""
+
+from typing import Any
+
+from headentropy import features, plugins
+from headentropy.methods import Feature, Method
+from headentropy.records import HeadEntropyError
+
+
+def _declared(name: str) -> list[Any]:
+    modules = [
+        features,
+        *plugins.modules("headentropy.models"),
+        *plugins.modules("headentropy.baselines"),
+    ]
+    return [item for module in modules for item in getattr(module, name, ())]
+
+
+def all_methods() -> list[Method]:
+    return _declared("METHODS")
+
+
+def select_features(names: str) -> list[Feature]:
+    """From a value of `--features`."""
+    known: dict[str, Feature] = {feature.name: feature for feature in _declared("FEATURES")}
+    asked = {name.strip() for name in names.split(",")} - {"none"}
+    if unknown := asked - {"default", *known}:
+        choices = ", ".join(["none", "default", *known])
+        raise HeadEntropyError(f"unknown feature {min(unknown)!r}; choose from {choices}")
+    return [feature for name, feature in known.items() if name in asked or "default" in asked]

@@ -1,0 +1,1 @@
+"""The `headentropy` command. Heavy libraries are imported only once a command runs."""
