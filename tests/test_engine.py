@@ -17,7 +17,7 @@ from headentropy.features import TRACE, jacobian_trace
 from headentropy.records import HeadEntropyError
 
 LOGPROB = LogitTap(lambda logprobs, tokens: logprobs.gather(1, tokens[:, None])[:, 0])
-LAST_STATE = HiddenTap(lambda states: states[-1])
+LAST_STATE = HiddenTap(lambda states: states[-1], prompt=True)
 TAPS = [TRACE, LOGPROB, LAST_STATE]
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -128,7 +128,7 @@ def test_the_cache_stays_inside_its_budget_or_the_request_is_refused(monkeypatch
 def test_the_shared_prefix_is_fed_once_and_padding_never(monkeypatch):
     engine, prompts = Engine(tiny.model("llama"), limits=Limits(4, 64, 0)), tiny.prompts(9, 50)
     run(engine, [Request([5], 1)])
-    steps = spy(monkeypatch, Step, "store")
+    steps = spy(monkeypatch, Step, "_arrange")
     captures = run(engine, [Request(p, 6) for p in prompts])
     own = sum(len(p) - 50 for p in prompts) + sum(len(c.response) - c.stopped for c in captures)
     assert sum(len(step.ids) for step, _ in steps) == 50 + own
@@ -137,7 +137,7 @@ def test_the_shared_prefix_is_fed_once_and_padding_never(monkeypatch):
 def test_guessing_saves_steps_on_a_repeating_response_and_changes_nothing(monkeypatch, device):
     model = tiny.build("llama", initializer_range=0.02, tie_word_embeddings=True).to(device)
     request = Request(tiny.prompts(1)[0], 100)
-    steps = spy(monkeypatch, Step, "store")
+    steps = spy(monkeypatch, Step, "_arrange")
     (capture,) = run(Engine(model, limits=Limits(4, 64, 16)), [request])
     assert len(steps) < 50
     assert capture.response == tiny.greedy(model, request.prompt, 100)
@@ -164,10 +164,9 @@ def test_received_attention_equals_the_column_sums(device):
 def test_stale_nan_in_the_cache_does_not_leak(monkeypatch, device):
     engine = Engine(tiny.model("llama", device))
     requests = [Request(p, 9) for p in tiny.prompts(4, shared=10)]
-    expected, new_empty = run(engine, requests), torch.Tensor.new_empty
+    expected = run(engine, requests)
     monkeypatch.setattr(
-        torch.Tensor, "new_empty", lambda *a, **k: new_empty(*a, **k).fill_(torch.nan)
-    )
+"headentropy.engine.cache.empty", lambda like, *shape: like.new_full(shape, torch.nan))
     assert_same(run(engine, requests), expected)
 
 

@@ -10,8 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from headentropy.engine.blocks import Block, Indices
+from headentropy.engine.blocks import MOST_ROWS, Block, Indices
 from headentropy.engine.cache import PAGE
+from headentropy.engine.scheduler import pages_for
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,36 @@ class Layer:
 
 
 def fused(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
-    """[B, H, R, d] from the queries [B, H, R, d], without forming the weights."""
+    """[B, H, R, d] from the queries [B, H, R, d], without keeping the weights."""
+    if query.is_cpu and query.dtype == torch.bfloat16:  # three times as fast as the fused kernel
+        return _by_products(query, layer, block, indices)
     keys = _keys(layer, block, indices).mT.to(query.dtype, memory_format=torch.contiguous_format)
     bias = indices.bias(block, layer.window, query.dtype)
     return F.scaled_dot_product_attention(
         query, keys.contiguous(), _values(layer, block), bias, scale=layer.scaling, enable_gqa=True
     )
+
+
+def _by_products(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
+    """The same for one sequence, a few rows at a time, with the arithmetic of eager attention."""
+    keys, values = _keys(layer, block, indices)[0].to(query.dtype), _values(layer, block)[0]
+    bias = indices.bias(block, layer.window, query.dtype)[0]
+    _, heads, height, depth = query.shape
+    output = values.new_empty(1, heads, height, values.shape[-1])
+    for row in range(0, height, MOST_ROWS):
+        rows = slice(row, min(row + MOST_ROWS, height))
+        start, seen = (
+            block.strips[0].start + row,
+            pages_for(block.strips[0].start + rows.stop) * PAGE,
+        )
+        grouped = query[0, :, rows].reshape(len(keys), -1, depth)
+        scores = torch.baddbmm(
+            bias[0, 0, 0], grouped, keys[..., :seen], beta=0, alpha=layer.scaling
+        )
+        masked = slice(0 if layer.window else start, seen)
+        scores.view(heads, -1, seen)[..., masked].add_(bias[:, rows, masked])
+        output[0, :, rows] = (scores.softmax(-1) @ values[:, :seen]).view_as(output[0, :, rows])
+    return output
 
 
 def weights(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:

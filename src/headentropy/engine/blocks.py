@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -28,6 +28,10 @@ class Strip:
     offset: int
 
     @property
+    def response(self) -> bool:
+        return self.start >= self.sequence.prompt_length
+
+    @property
     def pages(self) -> int:
         return pages_for(self.start + self.count)
 
@@ -38,6 +42,7 @@ class Block:
     def __init__(self, strips: Sequence[Strip], device: torch.device) -> None:
         first = strips[0]
         self.tapped = first.start >= first.sequence.first_row
+        self.response = first.response
         self.strips, self.device = strips, device
         self.size, self.height = len(strips), max(strip.count for strip in strips)
         table = np.zeros((self.size, max(strip.pages for strip in strips)), np.int32)
@@ -53,6 +58,7 @@ class Block:
         self.prompt_length = prompt
         self.width = table.shape[1] * PAGE
 
+    @cached_property
     def slots(self) -> Tensor:
         """[B * R]: where the cache keeps the tapped values of each row."""
         slots = [
@@ -83,7 +89,7 @@ def _bias(block: Block, window: int | None, dtype: torch.dtype) -> Tensor:
 def _layout(block: Block, width: int) -> Layout:
     keys = torch.arange(width, device=block.device)
     prompt = keys < block.prompt_length
-    regions = torch.stack([prompt, ~prompt & (keys < block.width)], -1).float()
+    regions = torch.stack([prompt, ~prompt & (keys < block.width)], 1).float()
     return Layout(block.position, block.prompt_length, regions)
 
 
@@ -105,20 +111,24 @@ def _bags(block: Block, heads: int, rows: int, group: int, per_page: bool) -> tu
 def make_blocks(pieces: Sequence[Piece], fused: bool, device: torch.device) -> list[Block]:
     """With `fused`, untapped rows go to a kernel that needs no limit on their number."""
     alone: list[Strip] = []
-    tapped: list[Strip] = []
+    prompt: list[Strip] = []
+    response: list[Strip] = []
     offset = 0
     for piece in pieces:
         sequence = piece.sequence
-        split = min(max(sequence.first_row, piece.start), piece.stop)
+        bounds = sequence.first_row, sequence.prompt_length
+        tapped, generated = (min(max(at, piece.start), piece.stop) for at in bounds)
         parts = (
-            (alone, piece.start, split, piece.count if fused else MOST_ROWS),
-            (tapped, split, piece.stop, MOST_ROWS),
+            (alone, piece.start, tapped, piece.count if fused else MOST_ROWS),
+            (prompt, tapped, generated, MOST_ROWS),
+            (response, generated, piece.stop, MOST_ROWS),
         )
         for strips, start, stop, most in parts:
             for at in range(start, stop, most):
                 strips.append(Strip(sequence, at, min(most, stop - at), offset + at - piece.start))
         offset += piece.count
-    return [Block(strips, device) for strips in [*([s] for s in alone), *_groups(tapped)]]
+    groups = [*([strip] for strip in alone), *_groups(prompt), *_groups(response)]
+    return [Block(strips, device) for strips in groups]
 
 
 def _groups(strips: list[Strip]) -> Iterator[list[Strip]]:

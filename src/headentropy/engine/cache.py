@@ -1,14 +1,25 @@
 """Preallocated storage for running sequences: keys and values in pages, tapped values in rows."""
 
 import heapq
+import math
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from headentropy.engine.taps import Tap
 
 PAGE = 32  # tokens
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    # NumPy asks the system for huge pages and torch does not, which makes first touches slow.
+    size = math.prod(shape) * like.element_size()
+    memory = torch.from_numpy(np.empty(size + 64, np.uint8))
+    return memory[-memory.data_ptr() % 64 :][:size].view(like.dtype).view(shape)
 
 
 class Slots:
@@ -43,15 +54,15 @@ class Cache:
         """The pages of the layer that made `key` and `value`, [N, KV heads, d]."""
         if index == len(self.keys):
             _, heads, size = key.shape
-            self.keys.append(key.new_empty(self.page_count, heads, size, PAGE, dtype=torch.float32))
-            self.values.append(value.new_empty(self.page_count, heads, PAGE, value.shape[-1]))
+            self.keys.append(empty(key.float(), self.page_count, heads, size, PAGE))
+            self.values.append(empty(value, self.page_count, heads, PAGE, value.shape[-1]))
             self.keys[-1][0] = self.values[-1][0] = 0
         return self.keys[index], self.values[index]
 
     def buffer(self, tap: Tap, like: Tensor) -> Tensor:
         """The rows of the tap that made `like`, [N, ...]."""
         if tap not in self.tapped:
-            self.tapped[tap] = like.new_empty(self.row_count, *like.shape[1:])
+            self.tapped[tap] = empty(like, self.row_count, *like.shape[1:])
         return self.tapped[tap]
 
     def page_bytes(self) -> int:

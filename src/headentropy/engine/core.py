@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 from headentropy.engine import devices
 from headentropy.engine.adapt import check_architecture, context_length, private_view
 from headentropy.engine.cache import Cache
+from headentropy.engine.recorder import capture
 from headentropy.engine.scheduler import Limits, Scheduler, pages_for, shared_prefix
 from headentropy.engine.sequence import Piece, Running, first_row
 from headentropy.engine.step import Step, Unsupported
@@ -72,7 +73,7 @@ class Engine:
             self._step(pieces, scheduler.fresh, cache, taps)
             scheduler.fresh.clear()
             for sequence in (piece.sequence for piece in pieces if not piece.sequence.waiting):
-                yield _capture(sequence, cache)
+                yield capture(sequence, cache)
                 scheduler.finish(sequence)
 
     def _check(self, request: Request) -> None:
@@ -104,11 +105,11 @@ class Engine:
         return Cache(base + pages[-1] + int(share * more_pages), rows[-1] + int(share * more_rows))
 
     def _measure(self, taps: tuple[Tap, ...]) -> tuple[int, int]:
-        """The bytes of a page and of a row, seen by feeding one token."""
+        """The bytes of a page and of a row, seen by feeding two tokens."""
         if taps not in self._sizes:
-            cache, sequence = Cache(1, 1), Running(0, Request([0], 1), ())
-            sequence.pages, sequence.rows = [1], [0]
-            self._step([Piece(sequence, 0, 1)], [(1, 0)], cache, taps)
+            cache, sequence = Cache(1, 2), Running(0, Request([0], response=[0]), ())
+            sequence.pages, sequence.rows = [1], [0, 1]
+            self._step([Piece(sequence, 0, 2)], [(1, 0)], cache, taps)
             self._sizes[taps] = cache.page_bytes(), cache.row_bytes()
         return self._sizes[taps]
 
@@ -145,12 +146,14 @@ class Engine:
                 raise Unsupported("not every layer has one attention with the same number of heads")
             if output.logits.shape[1] != len(keep):
                 raise Unsupported("it cannot compute the logits of chosen rows")
-        step.store(output.hidden_states)
+        step.recorder.store(step.blocks, output.hidden_states)
         chosen: dict[Running, dict[int, int]] = {piece.sequence: {} for piece in pieces}
         if wanted:
             tokens = self._choose(output.logits[0], [(s, at) for s, at, _ in wanted])
             slots = [sequence.rows[at - sequence.first_row] for sequence, at, _ in wanted]
-            step.store_logits(output.logits[0], *torch.tensor([tokens, slots], device=self.device))
+            step.recorder.logits(
+                output.logits[0], *torch.tensor([tokens, slots], device=self.device)
+            )
             for (sequence, at, _), token in zip(wanted, tokens, strict=True):
                 chosen[sequence][at] = token
         for piece in pieces:
@@ -206,13 +209,3 @@ def _predicting_rows(pieces: Sequence[Piece], given: bool) -> list[tuple[Running
         ]
         offset += piece.count
     return rows
-
-
-@torch.inference_mode()
-def _capture(sequence: Running, cache: Cache) -> Capture:
-    slots = torch.tensor(sequence.rows[: sequence.fed - sequence.first_row])
-    values = {
-        tap: rows.index_select(0, slots.to(rows.device)) for tap, rows in cache.tapped.items()
-    }
-    response = sequence.tokens[sequence.prompt_length :]
-    return Capture(sequence.index, response, sequence.stopped, sequence.first_row, values)

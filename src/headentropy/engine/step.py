@@ -1,6 +1,5 @@
 """One forward pass over the tokens of many sequences, laid end to end without padding."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,9 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from headentropy.engine import attention
 from headentropy.engine.blocks import Block, Indices, make_blocks
 from headentropy.engine.cache import PAGE, Cache
+from headentropy.engine.recorder import Recorder
 from headentropy.engine.sequence import Piece
-from headentropy.engine.taps import AttentionTap, HiddenTap, LogitTap, ReceivedTap, Tap
+from headentropy.engine.taps import Tap
 
 BACKEND = "headentropy"
 
@@ -39,12 +39,11 @@ class Step:
         taps: Sequence[Tap],
         device: torch.device,
     ) -> None:
-        self.pieces, self.cache, self.taps = pieces, cache, taps
+        self.pieces, self.cache, self.recorder = pieces, cache, Recorder(taps, cache)
         self.indices = Indices()
         self.blocks: list[Block] = []
         self.layers = 0
         self.heads: set[int] = set()
-        self.read: dict[tuple[Tap, Block], list[Tensor]] = defaultdict(list)
         places = [
             (token, at, piece.sequence.pages[at // PAGE])
             for piece in pieces
@@ -73,69 +72,33 @@ class Step:
         self.heads.add(query.shape[1])
         if self.fresh is not None:
             for pages in (keys, values):
-                pages.index_copy_(0, self.fresh[0], pages.index_select(0, self.fresh[1]))
+                pages[self.fresh[0]] = pages.index_select(0, self.fresh[1])
         keys.permute(0, 3, 1, 2)[self.pages, self.offsets] = key.float()
         values.transpose(1, 2)[self.pages, self.offsets] = value
 
         layer = attention.Layer(keys, values, scaling, window, softcap, sinks)
         if not self.blocks:
-            self.blocks = make_blocks(self.pieces, layer.plain, query.device)
-        output = value.new_empty(*query.shape[:2], value.shape[-1])
-        for block in self.blocks:
-            rows = (
-                query.index_select(0, block.tokens).unflatten(0, (block.size, -1)).transpose(1, 2)
-            )
+            self._arrange(layer.plain)
+        queries = query.index_select(0, self.order)
+        output = value.new_empty(*queries.shape[:2], value.shape[-1])
+        sizes = [len(block.tokens) for block in self.blocks]
+        parts = zip(self.blocks, queries.split(sizes), output.split(sizes), strict=True)
+        for block, *part in parts:
+            rows, result = (x.unflatten(0, (block.size, -1)).transpose(1, 2) for x in part)
             if layer.plain and not block.tapped:
-                mixed = attention.fused(rows, layer, block, self.indices)
+                result.copy_(attention.fused(rows, layer, block, self.indices))
             else:
                 weights = attention.weights(rows, layer, block, self.indices)
-                mixed = attention.mix(weights, layer, block, self.indices)
-                if block.tapped:
-                    self._tap(weights, block)
-            output.index_copy_(0, block.tokens, mixed.transpose(1, 2).flatten(0, 1))
-        return output
+                result.copy_(attention.mix(weights, layer, block, self.indices))
+                self.recorder.attention(weights, block, self.indices)
+        return output.index_select(0, self.inverse)
 
-    def _tap(self, weights: Tensor, block: Block) -> None:
-        for tap in self.taps:
-            if isinstance(tap, AttentionTap):
-                layout = self.indices.layout(block, weights.shape[-1])
-                self.read[tap, block].append(tap.read(weights, layout))
-            elif isinstance(tap, ReceivedTap):
-                self.read[tap, block].append((block.real[:, None, None].float() @ weights)[:, :, 0])
-
-    def store(self, states: Sequence[Tensor] | None) -> None:
-        """Move what the layers tapped into the cache, with the hidden `states` [1, N, D]."""
-        blocks = [block for block in self.blocks if block.tapped]
-        for block in blocks if self.taps else ():
-            slots = block.slots()
-            for tap in self.taps:
-                if isinstance(tap, AttentionTap):
-                    self._put(tap, slots, torch.stack(self.read[tap, block], 2).flatten(0, 1))
-                elif isinstance(tap, HiddenTap) and states is not None:
-                    self._put(
-                        tap, slots, tap.read([x[0].index_select(0, block.tokens) for x in states])
-                    )
-        for tap in self.taps:
-            if isinstance(tap, ReceivedTap):
-                self._add_received(tap, blocks)
-
-    def store_logits(self, logits: Tensor, following: Tensor, slots: Tensor) -> None:
-        if taps := [tap for tap in self.taps if isinstance(tap, LogitTap)]:
-            logprobs = logits.log_softmax(-1, dtype=torch.float32)
-            for tap in taps:
-                self._put(tap, slots, tap.read(logprobs, following))
-
-    def _put(self, tap: Tap, slots: Tensor, values: Tensor) -> None:
-        self.cache.buffer(tap, values).index_copy_(0, slots, values)
-
-    def _add_received(self, tap: ReceivedTap, blocks: list[Block]) -> None:
-        sums = [torch.stack(self.read[tap, b], 1).permute(0, 3, 1, 2) for b in blocks]  # B, K, L, H
-        for block, received in zip(blocks, sums, strict=True):
-            self.cache.buffer(tap, received[0])[block.slots()] = 0
-        for block, received in zip(blocks, sums, strict=True):
-            for strip, columns in zip(block.strips, received, strict=True):
-                columns = columns[strip.sequence.first_row : strip.start + strip.count]
-                self.cache.tapped[tap][strip.sequence.rows[: len(columns)]] += columns
+    def _arrange(self, fused: bool) -> None:
+        """Lay the blocks' rows end to end in `order`; `inverse` finds each token there."""
+        self.blocks = make_blocks(self.pieces, fused, self.ids.device)
+        self.order = torch.cat([block.tokens for block in self.blocks])
+        self.inverse = torch.empty_like(self.ids)
+        self.inverse[self.order] = torch.arange(len(self.order), device=self.ids.device)
 
 
 def _attend(

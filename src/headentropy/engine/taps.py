@@ -2,13 +2,14 @@
 
 A row is one position of a sequence, seen as a query: row t has token t as its input and predicts
 token t + 1. A tap reduces what the model computes for a row to a few numbers while it is at hand.
+It reads the rows of the response and, with `prompt`, those from the request's `first_row` on.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,7 +24,7 @@ class Layout:
 
     position: Tensor  # [B, R]
     prompt_length: Tensor  # [B, 1]
-    regions: Tensor  # [B, K, 2] float32: 1 on the keys of the prompt, and on those of the response
+    regions: Tensor  # [B, 2, K] float32: 1 on the keys of the prompt, and on those of the response
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,14 @@ class AttentionTap:
     """
 
     read: Callable[[Tensor, Layout], Tensor]
+    prompt: bool = False
 
 
 @dataclass(frozen=True)
 class ReceivedTap:
     """The attention that each position gets from all tapped rows. Captured as [rows, L, H]."""
+
+    prompt: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class HiddenTap:
     """`read(states)` gives [N, ...] from the L + 1 hidden states [N, D], the embedding first."""
 
     read: Callable[[Sequence[Tensor]], Tensor]
+    prompt: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class LogitTap:
     """
 
     read: Callable[[Tensor, Tensor], Tensor]
+    prompt: ClassVar[bool] = True
 
 
 Tap = AttentionTap | ReceivedTap | HiddenTap | LogitTap
@@ -75,17 +81,21 @@ class Request:
 
 @dataclass(frozen=True)
 class Capture:
-    """A finished request, with each tap's values from `first_row` on. A stop token has no row."""
+    """A finished request, with each tap's values up to its last row. A stop token has no row."""
 
     index: int  # of the request
     response: list[int]
     stopped: bool  # the response ends in a stop token
     first_row: int
+    prompt_length: int
     values: dict[Tap, Tensor]
 
     def rows(self, tap: Tap, span: range) -> Tensor:
         """The values of the rows whose inputs are the tokens at `span`."""
-        return self.values[tap][span.start - self.first_row : span.stop - self.first_row]
+        first = self.first_row if tap.prompt else self.prompt_length
+        if span and span.start < first:
+            raise IndexError(f"row {span.start} was not tapped: this tap starts at row {first}")
+        return self.values[tap][span.start - first : span.stop - first]
 
     def predicting(self, tap: Tap, span: range) -> Tensor:
         """The values of the rows that predict the tokens at `span`."""
