@@ -22,7 +22,7 @@ def _shannon(weights: Tensor, _: Layout) -> Tensor:
     return -weights.clamp_min(1e-30).log_().mul_(weights).sum(-1).mT
 
 
-TRACE = AttentionTap(lambda weights, _: jacobian_trace(weights).mT)  # [rows, L, H]
+TRACE = AttentionTap(lambda weights, _: jacobian_trace(weights).mT, prompt=True)  # [rows, L, H]
 SHANNON = AttentionTap(_shannon)
 
 
@@ -47,6 +47,7 @@ FEATURES = [
             "trace_thinking": lambda c, s: span_mean(c, TRACE, s.thinking),
             "shannon": lambda c, s: span_mean(c, SHANNON, s.answer),
         },
+        reach="question",
     ),
 ]
 

@@ -1,7 +1,10 @@
 """Scores from the probabilities of the generated tokens."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +13,18 @@ from headentropy.engine.taps import LogitTap
 from headentropy.methods import Feature, Method
 from headentropy.store import Run
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def entropy(logprobs: Tensor) -> Tensor:
+    # Clamping keeps a token that the model rules out from giving 0 * inf, and `exp` off denormals.
+    clamped = logprobs.clamp_min(-60)
+    return -clamped.exp().mul_(clamped).sum(-1)
+
+
 LOGPROB = LogitTap(lambda logprobs, tokens: logprobs.gather(1, tokens[:, None])[:, 0])
-# Clamping keeps a token that the model rules out from giving 0 * inf, and `exp` off denormals.
-ENTROPY = LogitTap(lambda logprobs, _: -(x := logprobs.clamp_min(-60)).mul_(x.exp()).sum(-1))
+ENTROPY = LogitTap(lambda logprobs, _: entropy(logprobs))
 
 FEATURES = [
     Feature(
@@ -46,6 +58,6 @@ def _method(
 METHODS = [
     _method("sequence_logprob", "token_logprobs", np.sum),
     _method("response_logprob", "token_logprobs", np.sum, whole=True),
-    _method("token_probability", "token_logprobs", lambda logprobs: np.exp(logprobs).mean()),
+    replace(_method("token_probability", "token_logprobs", lambda x: np.exp(x).mean()), probability=True),
     _method("token_entropy", "token_entropies", lambda entropies: -entropies.mean()),
 ]

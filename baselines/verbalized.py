@@ -2,4 +2,4 @@
 
 from headentropy.methods import Method
 
-METHODS = [Method("verbalized", ("certainty",), lambda run: run.array("certainty") / 100)]
+METHODS = [Method("verbalized", ("certainty",), lambda run: run.array("certainty") / 100, probability=True)]

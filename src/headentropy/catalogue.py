@@ -3,7 +3,7 @@
 from typing import Any
 
 from headentropy import features, plugins
-from headentropy.methods import Feature, Method
+from headentropy.methods import Extra, Feature, Method
 from headentropy.records import HeadEntropyError
 
 
@@ -20,11 +20,11 @@ def all_methods() -> list[Method]:
     return _declared("METHODS")
 
 
-def select_features(names: str) -> list[Feature]:
+def select_features(names: str) -> list[Feature | Extra]:
     """From a value of `--features`."""
-    known: dict[str, Feature] = {feature.name: feature for feature in _declared("FEATURES")}
+    known: dict[str, Feature | Extra] = {feature.name: feature for feature in _declared("FEATURES")}
     asked = {name.strip() for name in names.split(",")} - {"none"}
     if unknown := asked - {"default", *known}:
         choices = ", ".join(["none", "default", *known])
         raise HeadEntropyError(f"unknown feature {min(unknown)!r}; choose from {choices}")
-    return [feature for name, feature in known.items() if name in asked or "default" in asked]
+    return [f for name, f in known.items() if name in asked or (f.default and "default" in asked)]

@@ -1,5 +1,6 @@
 """The settings of a generation job. Each field is a flag of `generate.py`."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,5 +51,5 @@ class Job:
                 raise HeadEntropyError(f"--{name.replace('_', '-')} must be above 0, not {value}")
         if not 0 <= self.temperature < float("inf"):
             raise HeadEntropyError(f"--temperature must be 0 or more, not {self.temperature}")
-        if self.name is not None and (self.name in ("", ".", "..") or "/" in self.name):
-            raise HeadEntropyError(f"--name must be a folder's name, not {self.name!r}")
+        if self.name is not None and not re.fullmatch(r"\w[^/]*", self.name):
+            raise HeadEntropyError(f"--name must start with a letter or digit and hold no /, unlike {self.name!r}")

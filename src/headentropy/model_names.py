@@ -20,4 +20,5 @@ def resolve(model: str) -> str:
 
 def short_name(model: str) -> str:
     path = Path(resolve(model))
-    return path.resolve().name if path.name in ("", "..") else path.name
+    name = path.resolve().name if path.name in ("", "..") else path.name
+    return name if name[:1].isalnum() else f"_{name.lstrip('_')}"  # never a spreadsheet's formula

@@ -83,6 +83,9 @@ class Run:
             )
         self.dataset, self.model, self.split = folder.parts[-3:]
         self.parts = sorted(folder.glob("*.parquet"))
+        self._added: dict[str, list[Path]] = {}
+        for part in sorted(folder.glob("*/*.parquet")):
+            self._added.setdefault(part.parent.name, []).append(part)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -91,11 +94,13 @@ class Run:
     def columns(self) -> dict[str, list[Path]]:
         """The columns that every row has, each with the parts that hold it."""
         columns = dict.fromkeys(_names(self.parts), self.parts)
-        for folder in sorted(path for path in self.folder.iterdir() if path.is_dir()):
-            parts = sorted(folder.glob("*.parquet"))
-            if parts and set(self.column("id")) <= stored_ids(folder):
-                columns = dict.fromkeys(_names(parts), parts) | columns
+        for name in self._added.keys() - self.unfinished_features():
+            columns = dict.fromkeys(_names(self._added[name]), self._added[name]) | columns
         return columns
+
+    def unfinished_features(self) -> list[str]:
+        """Those that were added to only some of the rows."""
+        return [n for n in self._added if set(self.column("id")) - stored_ids(self.folder / n)]
 
     def column(self, name: str) -> list[Any]:
         return list(self._array(name).to_pylist()) if self.parts else []
@@ -201,7 +206,7 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise HeadEntropyError(f"another process is writing {folder}") from None
-        for partial in folder.glob(".*.partial"):
+        for partial in folder.rglob(".*.partial"):
             partial.unlink()
         yield
 

@@ -37,10 +37,11 @@ TASK = Task(
     title="FEVER",
     hub="pietrolesci/nli_fever",
     validation="dev",
-    request="Decide whether the evidence supports or refutes the claim.",
-    form="SUPPORTS, REFUTES or NOT ENOUGH INFO",
+    request="You check claims against evidence.",
+    form="one verdict: SUPPORTS, REFUTES or NOT ENOUGH INFO",
     question=question,
     judge=judge,
     label="Claim",
+    target_only=True,
     leaves_out="without evidence, which gives their label away",
 )

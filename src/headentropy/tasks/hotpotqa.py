@@ -17,7 +17,6 @@ TASK = Task(
     title="HotpotQA",
     hub="hotpotqa/hotpot_qa",
     configs=("distractor",),
-    request="Answer the question from the passages.",
-    form="the answer in 1 to 5 words, or yes or no",
+    request="You answer questions about the passages with 1 to 5 words only.",
     question=question,
 )

@@ -19,22 +19,22 @@ class Task:
     title: str
     hub: str
     request: str  # the system prompt's first sentence
-    form: str  # of the answer
     question: Callable[[Row], Question | None]  # None leaves the row out; an empty id gets a hash
+    form: str = "the answer"
     configs: tuple[str | None, ...] = (None,)
     validation: str = "validation"  # the Hub's name for the evaluation split
     judge: Callable[[str, Question], bool] | None = None  # by default, match the references
     label: str = "Question"
     maths: bool = False
     max_new_tokens: int = 768
+    target_only: bool = False  # the paper tests probes on it, and trains none
     leaves_out: str = ""  # which rows `question` leaves out, for the message that counts them
 
     @property
     def system(self) -> str:
         return (
-            f"{self.request} Reply in exactly two lines. "
-            f'The first line is "Answer:" followed by {self.form}. '
-            'The second line is "Certainty:" followed by a number from 0 to 100.'
+            f'{self.request} Write "Answer:" and {self.form}. '
+            'On the next line, write "Certainty:" and a number from 0 to 100.'
         )
 
     def message(self, question: Question) -> tuple[str, int]:

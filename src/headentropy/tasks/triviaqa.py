@@ -20,7 +20,6 @@ TASK = Task(
     title="TriviaQA",
     hub="mandarjoshi/trivia_qa",
     configs=("rc.nocontext",),
-    request="Answer the trivia question.",
-    form="the answer in 1 to 3 words",
+    request="You answer trivia questions with 1 to 3 words only.",
     question=question,
 )

@@ -1,0 +1,57 @@
+"""The paper's probe: logistic regression with an l1 penalty, on standardised values."""
+
+import numpy as np
+
+from headentropy.methods import probe
+from headentropy.models.probe import Array, Probe
+
+TOLERANCE = 1e-3
+
+
+class L1Probe(Probe):
+    """The levels are values of C."""
+
+    LEVELS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+
+    def logits(self, x: Array) -> Array:
+        used = np.flatnonzero(self.weights)
+        return np.asarray(self.standardise(x, used) @ self.weights[used] + self.bias)
+
+    def contributions(self, x: Array) -> Array:
+        """[n, D]: each value's Shapley value for the logit, against the training rows' mean."""
+        return np.asarray(self.standardise(x) * self.weights.astype(np.float32))
+
+    def _choose(self, x: Array, y: Array) -> float:
+        return self.c or super()._choose(x, y)
+
+    def _start(self, x: Array, y: Array) -> None:
+        super()._start(x, y)
+        self.weights, self.bias = np.zeros(x.shape[1]), 0.0
+        self.residuals = y - y.mean()
+
+    def _grow(self, level: float) -> None:
+        """Give liblinear only the columns that can have a weight.
+
+        A weight stays zero while the loss's gradient along it is within the penalty. So solving on
+        a guess of the other columns, until none outside breaks that bound, solves the whole.
+        """
+        from scipy.special import expit
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression(
+            C=level, l1_ratio=1, solver="liblinear", tol=TOLERANCE, max_iter=1000, random_state=0
+        )
+        used, solved = self.weights != 0, False
+        while True:
+            pull = level * np.abs(self.residuals.astype(np.float32) @ self.x) * ~used
+            if solved and pull.max() <= 1:
+                return
+            strongest = np.argsort(-pull)[: max(128, 2 * used.sum())]
+            used[strongest[pull[strongest] >= min(0.8, pull.max())]] = True
+            x = self.x.compress(used, 1)
+            model.fit(x, self.y)
+            self.weights[used], self.bias = model.coef_[0], float(model.intercept_[0])
+            self.residuals, solved = self.y - expit(model.decision_function(x)), True
+
+
+METHODS = [probe("head_entropy_probe", "trace", L1Probe)]
