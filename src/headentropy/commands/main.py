@@ -5,10 +5,10 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from headentropy.commands import generate
+from headentropy.commands import evaluate, figures, generate
 from headentropy.records import HeadEntropyError
 
-COMMANDS = {"generate": generate}
+COMMANDS = {"generate": generate, "eval": evaluate, "figures": figures}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
