@@ -144,7 +144,9 @@ class Generator:
         correct = self.task.grade(exchange.answer, question)
         problem = rows.TOO_LONG if not capture else rows.UNGRADED if correct is None else None
         verdict = {"index": index, "correct": bool(correct), "problem": problem}
-        return rows.describe(exchange, reply) | verdict | rows.pooled(features, capture, reply.spans)
+        return (
+            rows.describe(exchange, reply) | verdict | rows.pooled(features, capture, reply.spans)
+        )
 
     def _save(self, folder: Path, todo: list[tuple[int, Question]], own: list[Feature]) -> None:
         verdicts = store.Run(folder).column("correct")

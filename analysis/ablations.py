@@ -25,7 +25,9 @@ COLUMNS = {
 def ablations(study: Study, known: list[Scores]) -> Iterator[Row]:
     """`known` are the study's own scores, whose probes need not be trained again."""
     test = study.tests[study.dataset]
-    linear = {s.method.columns: [s] for s in known if s.method.detector is L1Probe and s.test is test}
+    linear = {
+        s.method.columns: [s] for s in known if s.method.detector is L1Probe and s.test is test
+    }
     for ablation, setting, method, most in _variants(study):
         whole = method.detector is L1Probe and method.columns == (method.name,) and not most
         if whole and method.columns not in linear:

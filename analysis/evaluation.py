@@ -55,7 +55,8 @@ def _sections(shown: pd.DataFrame, study: Study) -> dict[str, pd.DataFrame]:
         )
         others = rows[list(METRICS)].map(lambda x: "" if pd.isna(x) else f"{x:.3f}")
         sections[caption] = pd.concat(
-            [rows[["method", "regime", "AUROC"]], others.rename(columns=METRICS), rows.missing], axis=1
+            [rows[["method", "regime", "AUROC"]], others.rename(columns=METRICS), rows.missing],
+            axis=1,
         )
     return sections
 
@@ -78,8 +79,13 @@ def _report(shown: pd.DataFrame, runs: pd.DataFrame, study: Study) -> list[str]:
     transfer = shown[shown.regime == "transfer"]
     if len(transfer):
         tests = transfer.test.unique()
-        lines += ["", f"{'transfer, all / finished':26}" + "".join(f"{t:16}" for t in tests).rstrip()]
+        lines += [
+            "",
+            f"{'transfer, all / finished':26}" + "".join(f"{t:16}" for t in tests).rstrip(),
+        ]
         for method, rows in transfer.groupby("method", sort=False):
-            cells = (" / ".join(x.split()[0][:5] for x in rows.AUROC[rows.test == t]) for t in tests)
+            cells = (
+                " / ".join(x.split()[0][:5] for x in rows.AUROC[rows.test == t]) for t in tests
+            )
             lines.append(f"  {method:24}" + "".join(f"{cell:16}" for cell in cells).rstrip())
     return lines

@@ -48,7 +48,9 @@ class Scores:
         }
 
 
-def score(study: Study, method: Method, tests: list[Sample], most: int | None = None) -> list[Scores]:
+def score(
+    study: Study, method: Method, tests: list[Sample], most: int | None = None
+) -> list[Scores]:
     """On those `tests` that have the method's columns. A probe learns from at `most` that many."""
     tests = [test for test in tests if _has(test, method)]
     if not method.detector:
@@ -61,7 +63,9 @@ def score(study: Study, method: Method, tests: list[Sample], most: int | None = 
     if not trainable(y):
         return []
     probe = method.detector(study.options.c).fit(x, y)
-    return [Scores(method, t, _logits(probe, method.read(t.run)), study.dataset, probe) for t in tests]
+    return [
+        Scores(method, t, _logits(probe, method.read(t.run)), study.dataset, probe) for t in tests
+    ]
 
 
 def score_all(study: Study) -> Iterator[Scores]:
@@ -75,7 +79,9 @@ def score_all(study: Study) -> Iterator[Scores]:
         log.warning("not trained: %s. They need %s", ", ".join(absent), need)
     for run in (sample.run for sample in [study.train, *tests] if sample):
         for name in run.unfinished_features():
-            log.warning("%s has %s for only some rows: generate with --features %s", run.folder, name, name)
+            log.warning(
+                "%s has %s for only some rows: generate with --features %s", run.folder, name, name
+            )
 
 
 def _has(sample: Sample, method: Method) -> bool:

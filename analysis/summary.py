@@ -29,7 +29,9 @@ def summarise(root: Path, labels: str = "exact") -> Path:
     published = published.assign(subset="all", source=SOURCE)[: None if labels == "exact" else 0]
     table = aggregate(results[~others]).merge(published, "outer", KEY)
     table["n"] = table.n.astype("Int64")
-    table["status"] = np.select([table.n.isna(), table.auroc.isna()], ["not run", "undefined"], "run")
+    table["status"] = np.select(
+        [table.n.isna(), table.auroc.isna()], ["not run", "undefined"], "run"
+    )
     folder = root / "tables_summary"
     export.write_csv(folder / "summary.csv", table)
     for regime in REGIMES:
@@ -70,14 +72,18 @@ def _mean(cells: pd.DataFrame, over: str) -> pd.DataFrame:
         "auroc": mean,
         "auroc_low": mean - groups.below.sum() ** (1 / power) / count,
         "auroc_high": mean + groups.above.sum() ** (1 / power) / count,
-        "models": groups.models.agg(lambda names: ", ".join(sorted(set(", ".join(names).split(", "))))),
+        "models": groups.models.agg(
+            lambda names: ", ".join(sorted(set(", ".join(names).split(", "))))
+        ),
     }
     return pd.DataFrame(columns).reset_index()
 
 
 def _sections(rows: pd.DataFrame, regime: str) -> dict[str, pd.DataFrame]:
     ours = [
-        "not run" if pd.isna(r.n) else f"{export.with_interval(r.auroc, r.auroc_low, r.auroc_high)}, n={r.n}"
+        "not run"
+        if pd.isna(r.n)
+        else f"{export.with_interval(r.auroc, r.auroc_low, r.auroc_high)}, n={r.n}"
         for r in rows.itertuples()
     ]
     paper = ["" if pd.isna(value) else f" (paper {value:.3f})" for value in rows.published]
@@ -86,10 +92,14 @@ def _sections(rows: pd.DataFrame, regime: str) -> dict[str, pd.DataFrame]:
     models = ", ".join(sorted(set(rows.model[rows.n.notna()]) - {MEAN})) or "none"
     views = {
         f"by test set. Ours is the mean over {models}; the paper's is over its five models": (
-            means & (rows.model == MEAN), ["method"], "test"
+            means & (rows.model == MEAN),
+            ["method"],
+            "test",
         ),
         "by model, as the mean over test sets": (
-            means & (rows.model != MEAN) & (rows.test == MEAN), ["model", "method"], "test"
+            means & (rows.model != MEAN) & (rows.test == MEAN),
+            ["model", "method"],
+            "test",
         ),
     }
     if regime == "in_distribution":

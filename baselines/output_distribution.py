@@ -58,6 +58,8 @@ def _method(
 METHODS = [
     _method("sequence_logprob", "token_logprobs", np.sum),
     _method("response_logprob", "token_logprobs", np.sum, whole=True),
-    replace(_method("token_probability", "token_logprobs", lambda x: np.exp(x).mean()), probability=True),
+    replace(
+        _method("token_probability", "token_logprobs", lambda x: np.exp(x).mean()), probability=True
+    ),
     _method("token_entropy", "token_entropies", lambda entropies: -entropies.mean()),
 ]

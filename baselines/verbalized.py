@@ -2,4 +2,6 @@
 
 from headentropy.methods import Method
 
-METHODS = [Method("verbalized", ("certainty",), lambda run: run.array("certainty") / 100, probability=True)]
+METHODS = [
+    Method("verbalized", ("certainty",), lambda run: run.array("certainty") / 100, probability=True)
+]

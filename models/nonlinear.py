@@ -24,7 +24,9 @@ class MLPProbe(Probe):
 
         super()._start(x, y)
         shuffling = np.random.RandomState(0)
-        self.model = MLPClassifier((128, 64, 32), batch_size=min(BATCH, len(y)), random_state=shuffling)
+        self.model = MLPClassifier(
+            (128, 64, 32), batch_size=min(BATCH, len(y)), random_state=shuffling
+        )
         self.updates = 0
 
     def _grow(self, level: float) -> None:

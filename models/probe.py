@@ -72,7 +72,9 @@ class Probe(ABC):
         for level in self.LEVELS:
             for probe in probes:
                 probe._grow(level)
-            scores = [(p.logits(rows), right) for p, (rows, right) in zip(probes, tests, strict=True)]
+            scores = [
+                (p.logits(rows), right) for p, (rows, right) in zip(probes, tests, strict=True)
+            ]
             if any(np.ptp(logits) == 0 for logits, _ in scores):
                 continue  # too simple to rank anything
             score = float(np.mean([auroc(*pair) for pair in scores]))

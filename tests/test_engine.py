@@ -166,7 +166,8 @@ def test_stale_nan_in_the_cache_does_not_leak(monkeypatch, device):
     requests = [Request(p, 9) for p in tiny.prompts(4, shared=10)]
     expected = run(engine, requests)
     monkeypatch.setattr(
-"headentropy.engine.cache.empty", lambda like, *shape: like.new_full(shape, torch.nan))
+        "headentropy.engine.cache.empty", lambda like, *shape: like.new_full(shape, torch.nan)
+    )
     assert_same(run(engine, requests), expected)
 
 

@@ -15,6 +15,7 @@ _STATED = re.compile(rf"[\s*_\[(<\"]*{_PERCENT}")
 _NUMBER_LINE = re.compile(rf"[^\n]*\n\s*{_PERCENT}%?[ .]*(?:\n|$)")
 _NUMBER_AFTER = re.compile(rf"(?<=[^\d\s]): {_PERCENT}%?\.?$")  # "Pulsar: 90"
 _ANSWER_IS = re.compile(r"\banswer is\b:?", re.IGNORECASE)
+_SUBJECT = re.compile(r".* (?:is|are|equals):? (?=[-+$(\\\d])")  # "The minimum of $f$ is " $-10$
 _BOX = re.compile(r"\\(?:boxed|fbox)\b\s*")
 _CONTENT = re.compile(r"[^\s*_][^\n]*")
 _OPENS_DISPLAY = re.compile(r"(?:\\\[|\$\$)\s*\n")
@@ -111,7 +112,8 @@ def _locate(text: str, start: int, end: int, labelled: bool, maths: bool) -> tup
     line = lines[1] if len(lines) > 1 and _OPENS_DISPLAY.match(text, lines[0].start()) else lines[0]
     # Unlabelled working closes no answer by ending a line.
     closed = end if maths and not labelled and not phrases else line.end()
-    return *_unwrap(text, *line.span(), maths), closed
+    subject = _SUBJECT.match(text, *line.span()) if maths else None
+    return *_unwrap(text, subject.end() if subject else line.start(), line.end(), maths), closed
 
 
 def _unwrap(text: str, start: int, stop: int, maths: bool) -> tuple[int, int]:

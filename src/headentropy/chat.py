@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from headentropy.records import HeadEntropyError, Spans
 TODAY = datetime.datetime(2026, 1, 1)  # some templates print the date, and a run must resume
 THINKING_BLOCK = 100  # a response that is cut off while thinking is scored on its last block
 _SLOT = "{message}"
+_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,7 @@ def _render(tokenizer: Any, system: str, thinking: bool) -> str:
     """The whole prompt, with a slot for the user's message."""
     if not tokenizer.chat_template:
         return f"{system}\n\n{_SLOT}\nAnswer:"
+    template = _DATE.sub(lambda call: repr(TODAY.strftime(call[2])), tokenizer.get_chat_template())
 
     def render(**turns: str) -> str:
         return str(
@@ -139,7 +142,7 @@ def _render(tokenizer: Any, system: str, thinking: bool) -> str:
                 tokenize=False,
                 add_generation_prompt=True,
                 enable_thinking=thinking,
-                strftime_now=TODAY.strftime,
+                chat_template=template,
             )
         )
 

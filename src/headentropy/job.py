@@ -52,4 +52,6 @@ class Job:
         if not 0 <= self.temperature < float("inf"):
             raise HeadEntropyError(f"--temperature must be 0 or more, not {self.temperature}")
         if self.name is not None and not re.fullmatch(r"\w[^/]*", self.name):
-            raise HeadEntropyError(f"--name must start with a letter or digit and hold no /, unlike {self.name!r}")
+            raise HeadEntropyError(
+                f"--name must start with a letter or digit and hold no /, unlike {self.name!r}"
+            )

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--draws", type=int, default=1000, help="of the bootstrap (default: 1000)")
     add("--partial", action="store_true", help="also evaluate runs that are incomplete")
     add("--no-ablations", action="store_true", help="skip the ablations, which take longest")
-    add("--out", type=Path, default=Path(), metavar="DIR", help="where tables_*/ go (default: here)")
+    add(
+        "--out", type=Path, default=Path(), metavar="DIR", help="where tables_*/ go (default: here)"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -39,13 +41,17 @@ def run(options: argparse.Namespace) -> int:
     if options.models:  # a --name may be spelt like a key
         cells = [(dataset, m if (dataset, m) in cells else short_name(m)) for m in options.models]
     if not cells:
-        raise HeadEntropyError(f"no runs in {(store.RUNS / dataset).resolve()}: generate some first")
+        raise HeadEntropyError(
+            f"no runs in {(store.RUNS / dataset).resolve()}: generate some first"
+        )
 
     from headentropy.analysis.evaluation import evaluate
     from headentropy.analysis.samples import Options, Study
     from headentropy.analysis.summary import summarise
 
-    chosen = Options(options.labels, options.C, options.draws, options.partial, not options.no_ablations)
+    chosen = Options(
+        options.labels, options.C, options.draws, options.partial, not options.no_ablations
+    )
     failed = 0
     for cell in cells:
         try:
