@@ -5,7 +5,8 @@ import functools
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 VOCABULARY, STOP, WINDOW = 96, 2, 12
 SHAPE = {
@@ -90,3 +91,34 @@ def greedy(model, prompt, budget):
         use_cache=True,
     )
     return out[0, len(prompt) :].tolist()
+
+
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n{% if not enable_thinking %}<think></think>{% endif %}"
+)
+
+
+def tokenizer(template=TEMPLATE):
+    """A token a byte, so that most characters beyond ASCII span several. It adds a BOS."""
+    special = ["<|im_start|>", "<s>", "<|im_end|>"]
+    tokens = [*special, *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    backend = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    backend.add_special_tokens(special)
+    backend.add_tokens(["<think>", "</think>"])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<|im_end|>", chat_template=template
+    )
+
+
+def save(folder, **settings):
+    """A model with its tokenizer. It babbles, and stops after about ten tokens."""
+    words = tokenizer()
+    llama = build("llama", vocab_size=len(words), **settings)
+    llama.generation_config.eos_token_id = [STOP, *range(230, 256)]
+    llama.save_pretrained(folder)
+    words.save_pretrained(folder)
+    return str(folder)
