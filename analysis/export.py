@@ -36,7 +36,10 @@ def table_folders(root: Path) -> Iterator[tuple[str, Path]]:
 def read_csv(path: Path) -> pd.DataFrame:
     """Names stay text, also a model called NA or 007."""
     try:
-        return pd.read_csv(path, converters=dict.fromkeys(_TEXT, str))
+        table = pd.read_csv(
+            path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values=[""]
+        )
+        return table.fillna(dict.fromkeys(_TEXT, ""))
     except ValueError as error:
         raise HeadEntropyError(f"cannot read {path} ({error}); ./eval.sh writes it anew") from error
 

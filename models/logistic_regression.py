@@ -5,7 +5,7 @@ import numpy as np
 from headentropy.methods import probe
 from headentropy.models.probe import Array, Probe
 
-TOLERANCE = 1e-3
+TOLERANCE = 1e-4
 
 
 class L1Probe(Probe):

@@ -120,9 +120,9 @@ def test_a_killed_run_resumes_with_each_id_once(generate, babbler):
 
 
 def test_a_prompt_that_is_too_long_is_recorded_with_its_reason(generate, here):
-    assert generate("--limit 30", [tiny.save(here / "short", max_position_embeddings=250)]) == 0
+    assert generate("--limit 30", [tiny.save(here / "short", max_position_embeddings=222)]) == 0
     run = named("short")
-    too_long = run.lengths("prompt_ids") >= 250
+    too_long = run.lengths("prompt_ids") >= 222
     assert 0 < too_long.sum() < len(run) == 30
     assert [bool(problem) for problem in run.column("problem")] == too_long.tolist()
     assert (

@@ -19,21 +19,14 @@ def question(row: Row) -> Question:
 
 def judge(answer: str, question: Question) -> bool:
     """An option's text decides where there is one, also against a letter in front of it."""
-    named = _named(answer, question.options)
-    if not named and (letter := _LETTER.match(answer)):
-        rest = answer[letter.end() :]
-        named = _named(rest, question.options) or {
-            question.options["abcd".index(letter[1].lower())]
-        }
-    return bool(named) and named <= set(question.references)
-
-
-def _named(answer: str, options: tuple[str, ...]) -> set[str]:
+    letter = _LETTER.match(answer)
+    texts = [answer, answer[letter.end() :]] if letter else [answer]
     # The strictest reading first: options such as "<5" and ">5" differ in punctuation alone.
     for form in (str, lambda s: "".join(s.casefold().split()).rstrip("."), normalise):
-        if named := {option for option in options if answer and form(option) == form(answer)}:
-            return named
-    return set()
+        for said in filter(None, texts):
+            if named := {option for option in question.options if form(option) == form(said)}:
+                return named <= set(question.references)
+    return bool(letter and question.options["abcd".index(letter[1].lower())] in question.references)
 
 
 TASK = Task(

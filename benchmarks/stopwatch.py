@@ -1,0 +1,46 @@
+"""Times all that taps add, inside a run, where the noise between two runs cannot hide it."""
+
+import contextlib
+import time
+from unittest.mock import patch
+
+import torch
+
+from headentropy.engine import core
+from headentropy.engine.recorder import Recorder
+
+
+def now(device):
+    if device.type != "cuda":
+        return time.perf_counter()
+    (event := torch.cuda.Event(enable_timing=True)).record()
+    return event
+
+
+def between(start, stop):
+    if isinstance(start, float):
+        return stop - start
+    stop.synchronize()
+    return start.elapsed_time(stop) / 1000
+
+
+@contextlib.contextmanager
+def tap_seconds(device, *more):
+    """Gives a list that holds each call's seconds afterwards. `more` are (owner, name) pairs."""
+    marks, seconds = [], []
+
+    def timed(function):
+        def call(*arguments):
+            start = now(device)
+            result = function(*arguments)
+            marks.append((start, now(device)))
+            return result
+
+        return call
+
+    places = [(Recorder, name) for name in ("attention", "store", "logits")]
+    with contextlib.ExitStack() as patches:
+        for owner, name in [*places, (core, "capture"), *more]:
+            patches.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
+        yield seconds
+    seconds += [between(*pair) for pair in marks]
