@@ -64,7 +64,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=SHAPES, default="8B")
     parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--shrink", type=int, default=1, help="divides model and work, to try it out")
+    parser.add_argument(
+        "--shrink", type=int, default=1, help="divides model and work, to try it out"
+    )
     asked = parser.parse_args()
     if asked.device.type == "cuda" and not torch.cuda.is_available():
         sys.exit("torch sees no CUDA device, so nothing was measured")

@@ -35,7 +35,9 @@ def options():
     add("--max-new-tokens", type=int)
     add("--questions", type=int, default=128, help="in a round")
     add("--rounds", type=int, default=3)
-    add("--serial", type=int, default=8, help="questions a round, for those that take one at a time")
+    add(
+        "--serial", type=int, default=8, help="questions a round, for those that take one at a time"
+    )
     add("--warm-up", type=int, default=8, help="questions")
     add(
         "--against",
@@ -55,7 +57,9 @@ def prepare(asked):
     questions = []
     for question in load_questions(task, "train", asked.data)[: count + asked.warm_up]:
         ids = chat.prompt(*task.message(question)).ids
-        questions.append({"record": dataclasses.asdict(question), "prompt": ids, "text": chat.decode(ids)})
+        questions.append(
+            {"record": dataclasses.asdict(question), "prompt": ids, "text": chat.decode(ids)}
+        )
     if len(questions) < count + asked.warm_up:
         sys.exit(f"the training split has only {len(questions)} questions")
     rounds = [questions[n : n + asked.questions] for n in range(0, count, asked.questions)]
@@ -104,7 +108,9 @@ def main():
             for question, response in zip(batch, result["responses"], strict=True)
         ][len(rounds[0]) :]
         times = [result["seconds"] / len(result["responses"]) for result in results[1:]]
-        taps = median(result["taps"] / (result["seconds"] - result["taps"]) for result in results[1:])
+        taps = median(
+            result["taps"] / (result["seconds"] - result["taps"]) for result in results[1:]
+        )
         table[name] = {
             "s/question": median(times),
             "fastest": min(times),
@@ -115,8 +121,12 @@ def main():
             "taps %": 100 * taps or None,
         }
         print(f"{name}: {median(times):.3f} s a question", file=sys.stderr)
-    for name in [name for name in table if "eager" in table and name.startswith(("vllm", "generate"))]:
-        table[f"{name} + eager"] = {"s/question": table[name]["s/question"] + table["eager"]["s/question"]}
+    for name in [
+        name for name in table if "eager" in table and name.startswith(("vllm", "generate"))
+    ]:
+        table[f"{name} + eager"] = {
+            "s/question": table[name]["s/question"] + table["eager"]["s/question"]
+        }
     frame = pd.DataFrame(table, dtype=float).T
     frame.insert(1, "ratio", frame["s/question"] / table[REFERENCE]["s/question"])
     print(*(settings[key] for key in ("model", "dataset", "dtype", "device")), sep=", ")

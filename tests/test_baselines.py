@@ -163,7 +163,9 @@ def test_p_true_is_the_share_of_true_among_the_verdicts(generate, babbler):
         p = tiny.eager(model, chat.prompt(message).ids)[2][
             -1, [*map(chat.backend.token_to_id, "TtFf")]
         ].exp()
-        assert value == (pytest.approx([float(p[:2].sum() / p.sum())], abs=1e-4) if answer else None)
+        assert value == (
+            pytest.approx([float(p[:2].sum() / p.sum())], abs=1e-4) if answer else None
+        )
 
 
 def test_clusters_in_rounds_equal_clusters_made_one_answer_at_a_time():
