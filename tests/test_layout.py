@@ -12,7 +12,7 @@ import headentropy
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(headentropy.__file__).parent
 ORDER = (
-    "records plugins model_names job ranking answers grading maths chat tasks store engine methods "
+    "records plugins model_names job ranking answers grading maths free_form chat tasks store engine methods "
     "features models baselines catalogue rows generate analysis commands"
 ).split()
 
