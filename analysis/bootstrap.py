@@ -1,4 +1,4 @@
-"""Bootstrap draws of the AUROC. All methods meet the same draws, so their differences are paired."""
+"""Bootstrap draws of the AUROC. All methods meet the same draws, so differences are paired."""
 
 import numpy as np
 

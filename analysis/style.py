@@ -33,7 +33,9 @@ STYLE: dict[Any, Any] = {
 SUBSETS = ("all", "finished")
 
 
-def panels(title: str, rows: int, columns: int, size: tuple[float, float], **more: Any) -> Any:
+def panels(
+    title: str, rows: int, columns: int, size: tuple[float, float], **more: Any
+) -> tuple[Figure, list[Any]]:
     """A figure, and a flat list of its axes of `size` inches each."""
     figure = Figure((max(size[0] * columns, 6), size[1] * rows + 0.7), layout="constrained")
     figure.suptitle(title, wrap=True)

@@ -1,4 +1,4 @@
-"""ICR Probe (Zhang et al., 2025): whether a layer moves a token towards those that it attends to."""
+"""ICR Probe (Zhang et al., 2025): whether a layer moves a token towards those it attends to."""
 
 from __future__ import annotations
 

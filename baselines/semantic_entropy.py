@@ -85,7 +85,7 @@ def entailment(device: torch.device) -> Entails:
 
     @torch.inference_mode()
     def entails(pairs: list[tuple[str, str]]) -> list[bool]:
-        verdicts = {}
+        verdicts: dict[tuple[str, str], int] = {}
         ordered = sorted(pairs, key=lambda pair: len("".join(pair)))  # for little padding
         for start in range(0, len(ordered), PAIRS_AT_ONCE):
             batch = ordered[start : start + PAIRS_AT_ONCE]

@@ -2,7 +2,7 @@
 
     python benchmarks/grading_agreement.py FILE.jsonl
 
-A row has `question`, `references`, `response` and `correct`. A hash of the question splits the rows.
+A row has `question`, `references`, `response` and `correct`. The question's hash splits them.
 """
 
 import hashlib

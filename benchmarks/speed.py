@@ -9,7 +9,6 @@ import argparse
 import contextlib
 import dataclasses
 import json
-import subprocess
 import sys
 import tempfile
 import time

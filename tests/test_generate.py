@@ -103,7 +103,10 @@ def test_sampling_depends_on_the_seed_alone(generate):
 
 
 def test_a_killed_run_resumes_with_each_id_once(generate, babbler):
-    program = "from headentropy import store; store.PART_ROWS = 1; from headentropy.commands.main import main; main()"
+    program = (
+        "from headentropy import store; store.PART_ROWS = 1\n"
+        "from headentropy.commands.main import main; main()"
+    )
     flags = (
         "--dataset tqa --data bundled --split train --max-new-tokens 12 --dtype float32 --limit 60"
     )

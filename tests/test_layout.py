@@ -12,8 +12,8 @@ import headentropy
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(headentropy.__file__).parent
 ORDER = (
-    "records plugins model_names job ranking answers grading maths free_form chat tasks store engine methods "
-    "features models baselines catalogue rows generate analysis commands"
+    "records plugins model_names job ranking answers grading maths free_form chat tasks store "
+    "engine methods features models baselines catalogue rows generate analysis commands"
 ).split()
 
 

@@ -45,7 +45,12 @@ def states(answer: str, references: Sequence[str], question: str = "") -> bool:
         for form in (words, _words(_ASIDE.sub(" ", reference))):
             telling = set(form) - idle
             lacking = telling - known
-            if telling and len(lacking) <= LACKING * len(telling) and all(map(str.isalpha, lacking)):
+            few = len(lacking) <= LACKING * len(telling)
+            if (
+                telling
+                and len(lacking) <= LACKING * len(telling)
+                and all(map(str.isalpha, lacking))
+            ):
                 return True
     return False
 

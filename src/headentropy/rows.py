@@ -27,7 +27,7 @@ def first_row(features: Iterable[Feature], question: range) -> int | None:
 def pooled(features: Iterable[Feature], capture: Capture | None, spans: Spans) -> dict[str, Any]:
     """The features' columns, which are null without a capture."""
     pools = {column: pool for feature in features for column, pool in feature.columns.items()}
-    values = {column: capture and pool(capture, spans) for column, pool in pools.items()}
+    values = {column: pool(capture, spans) if capture else None for column, pool in pools.items()}
     return {c: None if x is None else x.float().flatten().cpu().numpy() for c, x in values.items()}
 
 

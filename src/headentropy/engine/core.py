@@ -49,7 +49,7 @@ class Engine:
         self.limits = limits or devices.default_limits(self.device)
         self.context = context_length(model.config)
         self.layers: int = model.config.get_text_config().num_hidden_layers
-        self.vocabulary: int = model.get_input_embeddings().weight.shape[0]
+        self.vocabulary: int = model.config.get_text_config().vocab_size
         eos = model.generation_config.eos_token_id
         self.stops = frozenset([*stops, *([eos] if isinstance(eos, int) else eos or ())])
         self.suppressed = list(model.generation_config.suppress_tokens or ())
@@ -177,14 +177,14 @@ class Engine:
             totals = (logits[which].float() / temperature).softmax(-1).cumsum(-1)
             picked = torch.searchsorted(totals, (1 - draw) * totals[:, -1:])
             tokens[which] = picked[:, 0]
-        tokens = tokens.where(best.isfinite(), -1).tolist()
-        if -1 in tokens:
+        chosen = tokens.where(best.isfinite(), -1).tolist()
+        if -1 in chosen:
             raise HeadEntropyError(
                 f"{self.name} gave logits that are not finite; try --dtype float32"
             )
         return [
             s.tokens[at + 1] if at + 1 < len(s.tokens) else token
-            for (s, at), token in zip(rows, tokens, strict=True)
+            for (s, at), token in zip(rows, chosen, strict=True)
         ]
 
 

@@ -38,7 +38,7 @@ class Checkpoint:
     def load(self, device: torch.device, dtype: str) -> PreTrainedModel:
         self._check(device, dtype)
         try:
-            model, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.source,
                 revision=None if self.local else self.revision,
                 dtype=getattr(torch, dtype),
@@ -46,12 +46,12 @@ class Checkpoint:
             )
         except OSError as error:
             raise HeadEntropyError(f"cannot load the weights of {self.source}: {error}") from error
-        if missing := sorted(report["missing_keys"]):
+        model: PreTrainedModel = loaded[0]
+        if missing := sorted(loaded[1]["missing_keys"]):
             raise HeadEntropyError(
                 f"{self.source} lacks {len(missing)} weights, such as {missing[0]}"
             )
-        loaded: PreTrainedModel = model.to(device)
-        return loaded
+        return model.to(device)  # type: ignore[arg-type]  # transformers' wrapper hides `self`
 
     def _check(self, device: torch.device, dtype: str) -> None:
         try:

@@ -70,13 +70,13 @@ def _file_rows(task: Task, split: str, data: str) -> Iterator[tuple[str, Row]]:
         raise HeadEntropyError(
             f"{folder} must hold {split}.jsonl or {split}.parquet, and has {found}"
         )
-    path = place = str(paths[0])
+    place = str(path := paths[0])
     try:
-        if path.endswith(".parquet"):
+        if path.suffix == ".parquet":
             for number, row in enumerate(pq.read_table(path).to_pylist(), 1):
                 yield f"{path}, row {number}", row
             return
-        with paths[0].open(encoding="utf-8-sig") as lines:
+        with path.open(encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):
                 place = f"{path}, line {number}"
                 if line.strip():
