@@ -1,5 +1,6 @@
 """The engine against `generate` and eager attention, on the CPU and on CUDA where there is one."""
 
+import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,7 +101,12 @@ def test_any_order_and_any_limits_give_the_single_results(seed, device):
     ]
     rng.shuffle(requests)
     plain = Engine(model, limits=Limits(1, 4096, 0))
-    limits = Limits(rng.randint(2, 9), rng.choice([5, 33, 200]), rng.choice([0, 16]))
+    limits = Limits(
+        rng.randint(2, 9),
+        rng.choice([5, 33, 200]),
+        rng.choice([0, 16]),
+        *rng.choice([(), (0, 0), (10**9, 10**9)]),
+    )
     engine = Engine(model, memory=rng.choice([200_000, 10**8]), limits=limits)
     assert_same(run(engine, requests), [run(plain, [r])[0] for r in requests])
 
@@ -180,6 +186,19 @@ def test_half_precision_models_are_scored_in_float32(dtype, device):
     assert traces.dtype == torch.float32
     assert len(traces.unique()) > 0.99 * traces.numel()
     assert (traces - torch.cat([capture.values[TRACE] for capture in exact])).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_long_prompts_of_unequal_length_share_a_block_in_bfloat16(family, device):
+    prompts = tiny.prompts(6, shared=40, longest=400)
+    requests, limits = (
+        [Request(p, response=[7, 8, 9]) for p in prompts],
+        Limits(6, 900, 0, 10**9, 10**9),
+    )
+    exact = run(Engine(tiny.model(family, device)), requests)
+    half = copy.deepcopy(tiny.model(family, device)).bfloat16()
+    for ours, theirs in zip(run(Engine(half, limits=limits), requests), exact, strict=True):
+        assert (ours.values[TRACE] - theirs.values[TRACE]).abs().mean() < 0.01
 
 
 def test_the_generation_config_gives_stops_and_suppressed_tokens_and_nothing_else(device):

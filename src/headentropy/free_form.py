@@ -46,11 +46,7 @@ def states(answer: str, references: Sequence[str], question: str = "") -> bool:
             telling = set(form) - idle
             lacking = telling - known
             few = len(lacking) <= LACKING * len(telling)
-            if (
-                telling
-                and len(lacking) <= LACKING * len(telling)
-                and all(map(str.isalpha, lacking))
-            ):
+            if telling and few and all(map(str.isalpha, lacking)):
                 return True
     return False
 

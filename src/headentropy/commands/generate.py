@@ -30,8 +30,9 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(mmap_threshold, 1 << 28)
+        libc.malloc_trim(0)  # what an earlier model held counts as free again
+        libc.mallopt(trim_threshold, -1)
+        libc.mallopt(mmap_threshold, 1 << 30)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -51,9 +52,9 @@ def run(options: argparse.Namespace) -> int:
 
     from headentropy.generate import Generator
 
-    keep_freed_memory()
     failed = []
     for model in models:
+        keep_freed_memory()
         try:
             generator = Generator(job, model)
             for split in splits:

@@ -37,31 +37,31 @@ def fused(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor
     if query.is_cpu and query.dtype == torch.bfloat16:  # three times as fast as the fused kernel
         return _by_products(query, layer, block, indices)
     keys = _keys(layer, block, indices).mT.to(query.dtype, memory_format=torch.contiguous_format)
+    # Given a mask and grouped heads together, CUDA would fall back on forming the weights.
+    group = query.shape[1] // keys.shape[1]
+    keys, values = (x.repeat_interleave(group, 1) for x in (keys, _values(layer, block)))
     bias = indices.bias(block, layer.window, query.dtype)
-    return F.scaled_dot_product_attention(
-        query, keys.contiguous(), _values(layer, block), bias, scale=layer.scaling, enable_gqa=True
-    )
+    return F.scaled_dot_product_attention(query, keys, values, bias, scale=layer.scaling)
 
 
 def _by_products(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
-    """The same for one sequence, a few rows at a time, with the arithmetic of eager attention."""
-    keys, values = _keys(layer, block, indices)[0].to(query.dtype), _values(layer, block)[0]
-    bias = indices.bias(block, layer.window, query.dtype)[0]
-    _, heads, height, depth = query.shape
-    output = values.new_empty(1, heads, height, values.shape[-1])
+    """The same, a few rows at a time, with the arithmetic of eager attention."""
+    keys = _keys(layer, block, indices).to(query.dtype).flatten(0, 1)
+    values = _values(layer, block).flatten(0, 1)
+    bias = indices.bias(block, layer.window, query.dtype)
+    size, heads, height, depth = query.shape
+    output = values.new_empty(size, heads, height, values.shape[-1])
+    starts = [strip.start for strip in block.strips]
     for row in range(0, height, MOST_ROWS):
         rows = slice(row, min(row + MOST_ROWS, height))
-        start, seen = (
-            block.strips[0].start + row,
-            pages_for(block.strips[0].start + rows.stop) * PAGE,
-        )
-        grouped = query[0, :, rows].reshape(len(keys), -1, depth)
+        seen = min(pages_for(max(starts) + rows.stop) * PAGE, block.width)
+        grouped = query[:, :, rows].reshape(len(keys), -1, depth)
         scores = torch.baddbmm(
-            bias[0, 0, 0], grouped, keys[..., :seen], beta=0, alpha=layer.scaling
+            bias[0, 0, 0, 0], grouped, keys[..., :seen], beta=0, alpha=layer.scaling
         )
-        masked = slice(0 if layer.window else start, seen)
-        scores.view(heads, -1, seen)[..., masked].add_(bias[:, rows, masked])
-        output[0, :, rows] = (scores.softmax(-1) @ values[:, :seen]).view_as(output[0, :, rows])
+        masked = slice(0 if layer.window else min(starts) + row * (size == 1), seen)
+        scores.view(size, heads, -1, seen)[..., masked].add_(bias[:, :, rows, masked])
+        output[:, :, rows] = (scores.softmax(-1) @ values[:, :seen]).view_as(output[:, :, rows])
     return output
 
 

@@ -9,13 +9,11 @@ import torch
 from torch import Tensor
 
 from headentropy.engine.cache import PAGE
-from headentropy.engine.scheduler import pages_for
+from headentropy.engine.scheduler import Limits, pages_for
 from headentropy.engine.sequence import Piece, Running
 from headentropy.engine.taps import Layout
 
 MOST_ROWS = 128  # of one sequence in a block that forms its weights: memory is linear in length
-MOST_SCORES = 1 << 18  # a head, in a block of several sequences
-MOST_GATHERED = 1 << 11  # keys that a block of several sequences copies out of their pages
 
 
 @dataclass(frozen=True)
@@ -108,9 +106,11 @@ def _bags(block: Block, heads: int, rows: int, group: int, per_page: bool) -> tu
     return index, torch.arange(0, len(index), size, dtype=torch.int32, device=block.device)
 
 
-def make_blocks(pieces: Sequence[Piece], fused: bool, device: torch.device) -> list[Block]:
+def make_blocks(
+    pieces: Sequence[Piece], fused: bool, limits: Limits, device: torch.device
+) -> list[Block]:
     """With `fused`, untapped rows go to a kernel that needs no limit on their number."""
-    alone: list[Strip] = []
+    untapped: list[Strip] = []
     prompt: list[Strip] = []
     response: list[Strip] = []
     offset = 0
@@ -119,7 +119,7 @@ def make_blocks(pieces: Sequence[Piece], fused: bool, device: torch.device) -> l
         bounds = sequence.first_row, sequence.prompt_length
         tapped, generated = (min(max(at, piece.start), piece.stop) for at in bounds)
         parts = (
-            (alone, piece.start, tapped, piece.count if fused else MOST_ROWS),
+            (untapped, piece.start, tapped, piece.count if fused else MOST_ROWS),
             (prompt, tapped, generated, MOST_ROWS),
             (response, generated, piece.stop, MOST_ROWS),
         )
@@ -127,11 +127,11 @@ def make_blocks(pieces: Sequence[Piece], fused: bool, device: torch.device) -> l
             for at in range(start, stop, most):
                 strips.append(Strip(sequence, at, min(most, stop - at), offset + at - piece.start))
         offset += piece.count
-    groups = [*([strip] for strip in alone), *_groups(prompt), *_groups(response)]
-    return [Block(strips, device) for strips in groups]
+    kinds = (untapped, prompt, response)
+    return [Block(group, device) for strips in kinds for group in _groups(strips, limits)]
 
 
-def _groups(strips: list[Strip]) -> Iterator[list[Strip]]:
+def _groups(strips: list[Strip], limits: Limits) -> Iterator[list[Strip]]:
     """Strips of like shape together: at most a third of a block is padding."""
     group: list[Strip] = []
     height = pages = used = 0
@@ -140,8 +140,8 @@ def _groups(strips: list[Strip]) -> Iterator[list[Strip]]:
         scores = keys * max(height, strip.count)
         own = strip.count * strip.pages * PAGE
         if group and (
-            scores > min(MOST_SCORES, 1.5 * (used + own))
-            or (height > 1 and (strip.count == 1 or keys > MOST_GATHERED))
+            scores > min(limits.scores, 1.5 * (used + own))
+            or (height > 1 and (strip.count == 1 or keys > limits.gathered))
         ):
             yield group
             group, height, pages, used = [], 0, 0, 0

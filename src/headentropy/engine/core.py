@@ -130,7 +130,7 @@ class Engine:
         cache: Cache,
         taps: tuple[Tap, ...],
     ) -> None:
-        step = Step(pieces, fresh, cache, taps, self.device)
+        step = Step(pieces, fresh, cache, taps, self.limits, self.layers, self.device)
         wanted = _predicting_rows(pieces, any(isinstance(tap, LogitTap) for tap in taps))
         keep = torch.tensor([offset for _, _, offset in wanted] or [0], device=self.device)
         with refusing(self.name):

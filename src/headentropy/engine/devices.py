@@ -46,5 +46,5 @@ def default_budget(device: torch.device) -> int:
 
 def default_limits(device: torch.device) -> Limits:
     if device.type == "cpu":
-        return Limits(sequences=256, tokens=512, spare=16)
-    return Limits(sequences=512, tokens=4096, spare=0)
+        return Limits(sequences=128, tokens=512, spare=16)
+    return Limits(sequences=512, tokens=4096, spare=0, scores=1 << 21, gathered=1 << 15)

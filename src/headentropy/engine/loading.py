@@ -51,7 +51,7 @@ class Checkpoint:
             raise HeadEntropyError(
                 f"{self.source} lacks {len(missing)} weights, such as {missing[0]}"
             )
-        return model.to(device)  # type: ignore[arg-type]  # transformers' wrapper hides `self`
+        return model.to(device)
 
     def _check(self, device: torch.device, dtype: str) -> None:
         try:

@@ -14,6 +14,9 @@ class Limits:
     sequences: int  # running at once
     tokens: int  # in a step
     spare: int  # a step with fewer tokens waits for the weights, so guesses are almost free
+    # Small blocks stay in a CPU's caches, and large ones spare a GPU its kernel launches.
+    scores: int = 1 << 18  # a head, in a block of several sequences
+    gathered: int = 1 << 11  # keys that such a block copies out of their pages
 
 
 def pages_for(tokens: int) -> int:

@@ -11,6 +11,7 @@ from headentropy.engine import attention
 from headentropy.engine.blocks import Block, Indices, make_blocks
 from headentropy.engine.cache import PAGE, Cache
 from headentropy.engine.recorder import Recorder
+from headentropy.engine.scheduler import Limits
 from headentropy.engine.sequence import Piece
 from headentropy.engine.taps import Tap
 
@@ -37,8 +38,12 @@ class Step:
         fresh: Sequence[tuple[int, int]],
         cache: Cache,
         taps: Sequence[Tap],
+        limits: Limits,
+        depth: int,
         device: torch.device,
     ) -> None:
+        """`depth` is the model's number of layers."""
+        self.limits, self.depth = limits, depth
         self.pieces, self.cache, self.recorder = pieces, cache, Recorder(taps, cache)
         self.indices = Indices()
         self.blocks: list[Block] = []
@@ -72,7 +77,7 @@ class Step:
         self.heads.add(query.shape[1])
         if self.fresh is not None:
             for pages in (keys, values):
-                pages[self.fresh[0]] = pages.index_select(0, self.fresh[1])
+                pages.index_copy_(0, self.fresh[0], pages.index_select(0, self.fresh[1]))
         keys.permute(0, 3, 1, 2)[self.pages, self.offsets] = key.float()
         values.transpose(1, 2)[self.pages, self.offsets] = value
 
@@ -85,7 +90,9 @@ class Step:
         parts = zip(self.blocks, queries.split(sizes), output.split(sizes), strict=True)
         for block, *part in parts:
             rows, result = (x.unflatten(0, (block.size, -1)).transpose(1, 2) for x in part)
-            if layer.plain and not block.tapped:
+            if self.layers == self.depth and not block.tapped:
+                result.zero_()  # no later layer reads these rows
+            elif layer.plain and not block.tapped:
                 result.copy_(attention.fused(rows, layer, block, self.indices))
             else:
                 weights = attention.weights(rows, layer, block, self.indices)
@@ -95,7 +102,7 @@ class Step:
 
     def _arrange(self, fused: bool) -> None:
         """Lay the blocks' rows end to end in `order`; `inverse` finds each token there."""
-        self.blocks = make_blocks(self.pieces, fused, self.ids.device)
+        self.blocks = make_blocks(self.pieces, fused, self.limits, self.ids.device)
         self.order = torch.cat([block.tokens for block in self.blocks])
         self.inverse = torch.empty_like(self.ids)
         self.inverse[self.order] = torch.arange(len(self.order), device=self.ids.device)
