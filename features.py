@@ -43,6 +43,8 @@ FEATURES = [
         {
             "trace_max": _largest,
             "trace_min": _smallest,
+            "trace_text": lambda c, s: span_mean(c, TRACE, s.text),
+            "trace_first": lambda c, s: c.predicting(TRACE, s.text[:1]) if s.text else None,
             "trace_question": lambda c, s: span_mean(c, TRACE, s.question),
             "trace_thinking": lambda c, s: span_mean(c, TRACE, s.thinking),
             "shannon": lambda c, s: span_mean(c, SHANNON, s.answer),

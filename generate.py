@@ -85,14 +85,14 @@ class Generator:
             store.check_settings(folder, settings)
             done = store.stored_ids(folder)
             todo = [(index, q) for index, q in enumerate(questions[:limit]) if q.id not in done]
-            if todo:
-                _ = self.engine  # a model that cannot run here leaves no manifest
+            weights = self.engine.weights if todo else None  # if it cannot run: no manifest
             store.write_manifest(
                 folder,
                 settings,
                 len(done) + len(todo),
                 features=[feature.name for feature in self.features],
                 source=self.checkpoint.source,
+                weights=weights,
                 layers=self.checkpoint.config.get_text_config().num_hidden_layers,
                 chat=bool(self.checkpoint.tokenizer.chat_template),
                 opens_thinking=self.chat.opened,

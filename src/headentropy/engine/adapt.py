@@ -1,6 +1,7 @@
 """Makes the engine's own view of a model, or says why the model cannot be scored exactly."""
 
 import copy
+import hashlib
 import itertools
 import platform
 from typing import Any
@@ -12,6 +13,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from headentropy.engine.step import BACKEND, Unsupported, register
 
 LAYER_TYPES = {"full_attention", "sliding_attention"}
+SAMPLE = 8192  # values of a weight, for its fingerprint
 
 
 class PackedLinear(nn.Module):
@@ -51,17 +53,35 @@ def context_length(config: PreTrainedConfig) -> int | None:
     return getattr(config, "max_position_embeddings", None)
 
 
+def weights_fingerprint(model: PreTrainedModel) -> str:
+    """From the signs of a sample of each weight, which training changes and rounding does not."""
+    parts = [
+        repr((module.active_adapters, module.disable_adapters, module.scaling)).encode()
+        for module in model.modules()
+        if hasattr(module, "lora_A")
+    ]
+    for weight in model.parameters():
+        sample = weight.detach().flatten()[:: weight.numel() // SAMPLE | 1]
+        parts.append(sample.signbit().cpu().numpy().tobytes())
+    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()[:16]
+
+
 def private_view(model: PreTrainedModel) -> PreTrainedModel:
     """New modules around the same weights, so that the caller's model is never changed."""
     register()
     shared = {id(x): x for x in itertools.chain(model.parameters(), model.buffers())}
     view = copy.deepcopy(model, shared).eval()
     view.config.get_text_config()._attn_implementation = BACKEND
-    for parent in list(view.modules()):
-        for name, child in parent.named_children():
-            if type(child) is nn.Linear and _packs(child.weight):
-                setattr(parent, name, PackedLinear(child))
+    _pack(view)
     return view
+
+
+def _pack(parent: nn.Module) -> None:
+    for name, child in parent.named_children():
+        if type(child) is nn.Linear and _packs(child.weight):
+            setattr(parent, name, PackedLinear(child))
+        elif not hasattr(child, "base_layer"):  # an adapter may read the weight that it wraps
+            _pack(child)
 
 
 def _packs(weight: Tensor) -> bool:

@@ -10,7 +10,12 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from headentropy.engine import devices
-from headentropy.engine.adapt import check_architecture, context_length, private_view
+from headentropy.engine.adapt import (
+    check_architecture,
+    context_length,
+    private_view,
+    weights_fingerprint,
+)
 from headentropy.engine.cache import Cache
 from headentropy.engine.recorder import capture
 from headentropy.engine.scheduler import Limits, Scheduler, pages_for, shared_prefix
@@ -53,6 +58,7 @@ class Engine:
         eos = model.generation_config.eos_token_id
         self.stops = frozenset([*stops, *([eos] if isinstance(eos, int) else eos or ())])
         self.suppressed = list(model.generation_config.suppress_tokens or ())
+        self.weights = weights_fingerprint(model)
         self.model = private_view(model)
         self._sizes: dict[tuple[Tap, ...], tuple[int, int]] = {}
 
