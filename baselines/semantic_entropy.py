@@ -24,7 +24,8 @@ Entails = Callable[[list[tuple[str, str]]], list[bool]]  # of (premise, hypothes
 
 
 def semantic_entropy(bench: Bench, exchanges: Sequence[Exchange]) -> list[float]:
-    entails = entailment(bench.engine.device)  # first, so that a missing judge wastes no samples
+    # First, so that a missing judge wastes no samples.
+    entails = entailment(bench.engine.device, bench.engine.model.dtype)
     said = sample(bench, exchanges)
     sizes = cluster_sizes([exchange.question.text for exchange in exchanges], said, entails)
     return [-sum(n / SAMPLES * math.log(n / SAMPLES) for n in own) for own in sizes]
@@ -73,13 +74,13 @@ def cluster_sizes(questions: list[str], said: list[list[str]], entails: Entails)
 
 
 @lru_cache(maxsize=1)
-def entailment(device: torch.device) -> Entails:
+def entailment(device: torch.device, dtype: torch.dtype) -> Entails:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     try:
         tokenizer = AutoTokenizer.from_pretrained(JUDGE, truncation_side="left")  # answers end it
-        model = AutoModelForSequenceClassification.from_pretrained(JUDGE).to(device)
+        model = AutoModelForSequenceClassification.from_pretrained(JUDGE, dtype=dtype).to(device)
     except OSError as error:
         raise HeadEntropyError(f"semantic entropy needs the model {JUDGE}: {error}") from error
 

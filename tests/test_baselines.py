@@ -75,6 +75,8 @@ def formulas(model, ids, spans):
         "trace": trace[..., span].mean(-1),
         "trace_max": trace[..., span].max(-1),
         "trace_min": trace[..., span].min(-1),
+        "trace_text": trace[..., spans.text].mean(-1),
+        "trace_first": trace[..., spans.text.start - 1],
         "trace_question": trace[..., spans.question].mean(-1),
         "trace_thinking": trace[..., spans.thinking].mean(-1),
         "shannon": entropy(A[:, :, span], axis=-1).mean(-1),
@@ -188,7 +190,7 @@ def test_clusters_in_rounds_equal_clusters_made_one_answer_at_a_time():
 
 def test_semantic_entropy_is_added_to_a_stored_run(generate, monkeypatch):
     monkeypatch.setattr(
-        semantic_entropy, "entailment", lambda _: lambda pairs: [False] * len(pairs)
+        semantic_entropy, "entailment", lambda *_: lambda pairs: [False] * len(pairs)
     )
     assert generate() == generate("--features semantic_entropy") == 0
     values = store.Run(Path("runs/tqa/babbler/train")).matrix("semantic_entropy")
