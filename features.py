@@ -36,6 +36,15 @@ def _smallest(capture: Capture, spans: Spans) -> Tensor | None:
 
 FEATURES = [
     Feature("trace", (TRACE,), {"trace": lambda c, s: span_mean(c, TRACE, s.answer)}),
+    # The answer text's own rows, and the row that chose its first token.
+    Feature(
+        "trace_text",
+        (TRACE,),
+        {
+            "trace_text": lambda c, s: span_mean(c, TRACE, s.text),
+            "trace_first": lambda c, s: c.predicting(TRACE, s.text[:1]) if s.text else None,
+        },
+    ),
     # The variants that the paper's ablations compare.
     Feature(
         "variants",
@@ -43,8 +52,6 @@ FEATURES = [
         {
             "trace_max": _largest,
             "trace_min": _smallest,
-            "trace_text": lambda c, s: span_mean(c, TRACE, s.text),
-            "trace_first": lambda c, s: c.predicting(TRACE, s.text[:1]) if s.text else None,
             "trace_question": lambda c, s: span_mean(c, TRACE, s.question),
             "trace_thinking": lambda c, s: span_mean(c, TRACE, s.thinking),
             "shannon": lambda c, s: span_mean(c, SHANNON, s.answer),
@@ -54,4 +61,5 @@ FEATURES = [
 ]
 
 # The training-free score: the sharper the heads, the more likely the answer is correct.
-METHODS = [mean_score("head_entropy", "trace", sign=-1)]
+HEAD_ENTROPY = mean_score("head_entropy", "trace", sign=-1)
+METHODS = [HEAD_ENTROPY]

@@ -10,41 +10,38 @@ if __name__ == "__main__":  # before the imports below, so that --help need not 
 
     sys.exit(main(["generate", *sys.argv[1:]]))
 
-import itertools
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from headentropy import rows, store
+from headentropy import claims, rows, store
+from headentropy.additions import add_features
 from headentropy.catalogue import select_features
-from headentropy.chat import Chat, Prompt
+from headentropy.chat import Chat
 from headentropy.engine import devices, loading
-from headentropy.engine.adapt import context_length
 from headentropy.engine.core import Engine
-from headentropy.engine.taps import Capture, Request
+from headentropy.engine.server import Server
 from headentropy.job import TRAINING_ROWS, Job
-from headentropy.methods import Bench, Exchange, Extra, Feature
+from headentropy.methods import Bench, Feature
 from headentropy.model_names import short_name
 from headentropy.records import Question
-from headentropy.tasks import get_task
+from headentropy.shards import find_shard
 from headentropy.tasks.loading import digest, fingerprint
+from headentropy.tasks.own import job_task
 
 LIBRARIES = ("headentropy", "torch", "transformers", "tokenizers")
-ADDED_AT_ONCE = 128  # rows, when a feature is added to a stored run
-Row = dict[str, Any]
 log = logging.getLogger("headentropy.generate")
 
 
 class Generator:
-    """One model at one job. The weights are loaded only if there is work left to do."""
+    """One model at one job. The weights are loaded only if there is work left for them."""
 
     def __init__(self, job: Job, model: str) -> None:
-        self.job, self.task = job, get_task(job.dataset)
+        self.job, self.task = job, job_task(job)
+        self.shard = find_shard(job.shard, os.environ)
         self.asked = select_features(job.features)
         # The others would slow the generating pass down, and are added after it.
         self.features = [f for f in self.asked if isinstance(f, Feature) and f.reach != "prompt"]
@@ -53,13 +50,12 @@ class Generator:
         self.device = devices.pick_device(job.device)
         self.dtype = job.dtype or devices.default_dtype(self.device)
         self.budget = job.max_new_tokens or self.task.max_new_tokens
-        self.context = context_length(self.checkpoint.config)
         self.name = job.name or short_name(model)
 
     @cached_property
     def engine(self) -> Engine:
-        memory = int(self.job.memory * 1e9) if self.job.memory else None
-        return Engine(self.checkpoint.load(self.device, self.dtype), self.chat.stops, memory)
+        model = self.checkpoint.load(self.device, self.dtype)
+        return Engine(model, self.chat.stops, self.job.memory_bytes)
 
     def settings(self, questions: list[Question]) -> dict[str, Any]:
         """All that decides a run's rows."""
@@ -73,123 +69,88 @@ class Generator:
             "max_new_tokens": self.budget,
             "temperature": self.job.temperature,
             "seed": self.job.seed if self.job.temperature else None,
+            "sampler": "vllm" if self.job.temperature and self.job.server else None,
             "data": fingerprint(questions),
         }
 
     def fill(self, split: str, questions: list[Question]) -> None:
-        """Give the split's run folder the answers and the features that it lacks."""
+        """Give the split's run folder the answers and the features that this shard owes it."""
         folder = store.RUNS / self.task.key / self.name / split
-        settings = self.settings(questions)
         limit = self.job.limit or (TRAINING_ROWS if split == "train" else None)
-        with store.locked(folder):
-            store.check_settings(folder, settings)
-            done = store.stored_ids(folder)
-            todo = [(index, q) for index, q in enumerate(questions[:limit]) if q.id not in done]
-            weights = self.engine.weights if todo else None  # if it cannot run: no manifest
-            store.write_manifest(
-                folder,
-                settings,
-                len(done) + len(todo),
-                features=[feature.name for feature in self.features],
-                source=self.checkpoint.source,
-                weights=weights,
-                layers=self.checkpoint.config.get_text_config().num_hidden_layers,
-                chat=bool(self.checkpoint.tokenizer.chat_template),
-                opens_thinking=self.chat.opened,
-                libraries={name: version(name) for name in LIBRARIES},
-            )
+        with claims.claim(
+            folder,
+            self.shard,
+            len(questions[:limit]),
+            settings=self.settings(questions),
+            features=[feature.name for feature in self.features],
+            source=self.checkpoint.source,
+            backend=self.job.backend,
+            layers=self.checkpoint.config.get_text_config().num_hidden_layers,
+            chat=bool(self.checkpoint.tokenizer.chat_template),
+            opens_thinking=self.chat.opened,
+            libraries={name: version(name) for name in LIBRARIES},
+        ) as run:
+
+            def bench() -> Bench:
+                claims.record(folder, weights=self.engine.weights)
+                return Bench(self.engine, self.chat, self.task, self.budget)
+
             # All of a run's parts have the columns with which it began.
-            own = select_features(",".join(["none", *store.Run(folder).manifest["features"]]))
+            own = select_features(",".join(["none", *run.manifest["features"]]))
+            done, wanted = set(run.column("index")), run.manifest["rows"]
+            todo = [(n, questions[n]) for n in range(wanted) if n in self.shard and n not in done]
             if todo:
-                self._save(folder, todo, [f for f in own if isinstance(f, Feature)])
-            for feature in self.asked:
-                if feature not in own:
-                    self._add(store.Run(folder), feature, questions)
-            log.info("%s is complete, with %d rows", folder, len(done) + len(todo))
+                if own or not self.job.server:
+                    bench()
+                self._save(run, todo, [f for f in own if isinstance(f, Feature)])
+            run = store.Run(folder)
+            add_features(run, self.shard, [f for f in self.asked if f not in own], questions, bench)
+            if len(run) >= wanted:
+                log.info("%s is complete, with %d rows", folder, len(run))
+            else:
+                log.info("%s has shard %s, and %d of %d rows", folder, self.shard, len(run), wanted)
 
     def answer(
         self, questions: Sequence[tuple[int, Question]], features: Sequence[Feature]
-    ) -> Iterator[Row]:
+    ) -> Iterator[rows.Row]:
         """A row for each numbered question, as it finishes."""
-        asked, requests = [], []
-        for index, question in questions:
-            prompt = self.chat.prompt(*self.task.message(question))
-            room = self.context - len(prompt.ids) if self.context else self.budget
-            if room < 1:
-                yield self._row(index, question, prompt, None, features)
-                continue
-            asked.append((index, question, prompt))
-            request = Request(
-                prompt.ids,
-                min(self.budget, room),
-                first_row=rows.first_row(features, prompt.question),
-                temperature=self.job.temperature,
-                seed=int(digest(self.job.seed, question.id), 16),
-            )
-            requests.append(request)
-        for capture in self.engine.run(requests, rows.taps(features)):
-            yield self._row(*asked[capture.index], capture, features)
+        job, task = self.job, self.task
+        backend: rows.Backend
+        if job.server and questions[0][1].answer is None:
+            stops = self.chat.stops
+            backend = Server(job.server, self.checkpoint, stops, lambda: self.engine, job.timeout)
+        else:
+            backend = self.engine
+        responder = rows.Responder(backend, self.chat, self.budget, task.maths, job.temperature)
 
-    def _row(
-        self,
-        index: int,
-        question: Question,
-        prompt: Prompt,
-        capture: Capture | None,
-        features: Sequence[Feature],
-    ) -> Row:
-        ids, stopped = (capture.response, capture.stopped) if capture else ([], False)
-        reply = self.chat.reply(prompt, ids, stopped, self.task.maths)
-        exchange = Exchange(question, prompt.ids, ids, reply.reading.answer, reply.spans)
-        correct = self.task.grade(exchange.answer, question)
-        problem = rows.TOO_LONG if not capture else rows.UNGRADED if correct is None else None
-        verdict = {"index": index, "correct": bool(correct), "problem": problem}
-        return (
-            rows.describe(exchange, reply) | verdict | rows.pooled(features, capture, reply.spans)
-        )
+        def turn(question: Question) -> rows.Turn:
+            prompt = self.chat.prompt(*task.message(question))
+            if question.answer is not None:
+                return responder.given(prompt, question.answer)
+            return rows.Turn(prompt, seed=int(digest(job.seed, question.id), 16))
 
-    def _save(self, folder: Path, todo: list[tuple[int, Question]], own: list[Feature]) -> None:
-        verdicts = store.Run(folder).column("correct")
+        for number, reply, row in responder.respond((turn(q) for _, q in questions), features):
+            index, question = questions[number]
+            correct = task.label_of(reply.response, reply.reading, question)
+            yield {
+                "id": question.id,
+                "index": index,
+                "question": question.text,
+                "options": question.options,
+                "references": question.references,
+                "correct": bool(correct),
+                **row,
+                "problem": rows.UNGRADED if correct is None else row["problem"],
+            }
+
+    def _save(self, run: store.Run, todo: list[tuple[int, Question]], own: list[Feature]) -> None:
+        pairs = zip(run.column("index"), run.column("correct"), strict=True)
+        verdicts = [correct for index, correct in pairs if index in self.shard]
         right = sum(verdicts)
-        with _progress(folder, len(verdicts), len(todo)) as bar, store.Writer(folder) as writer:
+        bar = rows.progress(str(run.folder), len(verdicts), len(todo))
+        with bar, store.Writer(run.folder) as writer:
             for row in self.answer(todo, own):
                 writer.add(row)
                 right += row["correct"]
                 bar.set_postfix_str(f"accuracy {right / (bar.n + 1):.1%}", refresh=False)
                 bar.update()
-
-    def _add(self, run: store.Run, feature: Feature | Extra, questions: list[Question]) -> None:
-        """Compute a feature from the stored token ids, into a subfolder of the run."""
-        folder = run.folder / feature.name
-        done = store.stored_ids(folder)
-        if len(done) == len(run):
-            return
-        todo = (e for e in rows.exchanges(run, questions) if e.question.id not in done)
-        with _progress(folder, len(done), len(run) - len(done)) as bar, store.Writer(folder) as out:
-            while batch := list(itertools.islice(todo, ADDED_AT_ONCE)):
-                for exchange, columns in self._computed(feature, batch):
-                    out.add({"id": exchange.question.id, **columns})
-                    bar.update()
-
-    def _computed(
-        self, feature: Feature | Extra, batch: list[Exchange]
-    ) -> Iterator[tuple[Exchange, Row]]:
-        answered = [exchange for exchange in batch if exchange.response_ids]
-        names = [feature.name] if isinstance(feature, Extra) else feature.columns
-        yield from ((e, dict.fromkeys(names)) for e in batch if not e.response_ids)
-        if isinstance(feature, Extra):
-            bench = Bench(self.engine, self.chat, self.task, self.budget)
-            for exchange, value in zip(answered, feature.compute(bench, answered), strict=True):
-                yield exchange, {feature.name: None if value is None else [value]}
-            return
-        requests = [
-            Request(e.prompt_ids, 0, e.response_ids, rows.first_row([feature], e.spans.question))
-            for e in answered
-        ]
-        for capture in self.engine.run(requests, feature.taps):
-            exchange = answered[capture.index]
-            yield exchange, rows.pooled([feature], capture, exchange.spans)
-
-
-def _progress(folder: Path, done: int, left: int) -> Any:
-    return tqdm(desc=str(folder), initial=done, total=done + left, smoothing=0, unit="answer")

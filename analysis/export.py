@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from headentropy.disk import write_text
 from headentropy.records import HeadEntropyError
-from headentropy.store import write_atomically
 
 _FOLDER = "tables_{}_trace_jacobian_answer"
 _TEXT = ("model", "train", "test", "dataset", "setting")
@@ -58,11 +58,6 @@ def read_results(root: Path) -> pd.DataFrame:
         raise HeadEntropyError(f"no tables in {root.resolve()}: run ./eval.sh first")
     rows = pd.concat(tables, ignore_index=True).sort_values("own", ascending=False, kind="stable")
     return rows.drop_duplicates(["model", "method", "regime", "train", "test", "subset"])
-
-
-def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, lambda file: file.write(text.encode()))
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

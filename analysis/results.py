@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from headentropy.analysis import metrics
-from headentropy.analysis.bootstrap import interval, p_value
 from headentropy.analysis.scoring import Scores
+from headentropy.bootstrap import interval, p_value
 from headentropy.ranking import auroc
 
 Row = dict[str, object]

@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from headentropy import answers, store
-from headentropy.analysis.bootstrap import Bootstrap
 from headentropy.baselines.length import response_length
+from headentropy.bootstrap import Bootstrap
 from headentropy.ranking import Array
 from headentropy.records import HeadEntropyError, Question
-from headentropy.tasks import get_task
+from headentropy.tasks import all_tasks, get_task
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Options:
-    labels: str | None = None  # grade the stored responses again, by "exact" or "f1"
+    labels: str | None = None  # grade the stored responses again, by this rule
     c: float | None = None
     draws: int = 1000
     partial: bool = False
@@ -36,7 +36,8 @@ class Subset:
 class Sample:
     def __init__(self, run: store.Run, options: Options) -> None:
         self.run, self.draws = run, options.draws
-        self.correct = regrade(run, options.labels) if options.labels else run.array("correct")
+        rule = options.labels if run.dataset in all_tasks() else None  # a user's labels stay
+        self.correct = regrade(run, rule) if rule else run.array("correct")
         self.finished = run.array("finished")
 
     @cached_property

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from headentropy.analysis import export
-from headentropy.store import write_atomically
+from headentropy.disk import write_atomically
 
 Figures = Iterator[tuple[str, Figure]]  # each with its path below figures/, without a suffix
 

@@ -45,9 +45,11 @@ def aggregate(results: pd.DataFrame) -> pd.DataFrame:
     """Every cell, then means over training sets, over models and over tests, in that order."""
     cells = results[[*KEY, "n", "auroc", "auroc_low", "auroc_high"]].assign(models=results.model)
     targets = [key for key, task in all_tasks().items() if task.target_only]
-    counted = ~cells.train.isin(targets)
+    # A user's own dataset keeps its cells, and joins no mean that stands beside the paper's.
+    papers = cells[cells.test.isin(all_tasks()) & cells.train.isin(["", *all_tasks()])]
+    counted = ~papers.train.isin(targets)
     # The paper trains on no target. Without any other training set, ours stand in.
-    usable = cells[counted | ~counted.groupby([cells.regime, cells.model]).transform("any")]
+    usable = papers[counted | ~counted.groupby([papers.regime, papers.model]).transform("any")]
     free = usable[usable.train == ""]
     by_model = pd.concat([free, _mean(usable[usable.train != ""], "train")])
     by_test = pd.concat([by_model, _mean(by_model, "model")])

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headentropy.columns import Columns
 from headentropy.methods import Method
-from headentropy.store import Run
 
 
-def response_length(run: Run) -> NDArray[Any]:
+def response_length(run: Columns) -> NDArray[Any]:
     """In tokens, without the stop token."""
     return np.asarray(run.lengths("response_ids") - run.array("stopped"))
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import Tensor
 
-    from headentropy.store import Run
+    from headentropy.columns import Columns
 
 RIDGE = 0.001
 TOP_LOGITS = 50
@@ -54,7 +54,7 @@ def _on_answer(score: Any) -> Pool:
     return pool
 
 
-def _at_chosen_layer(run: Run) -> NDArray[Any]:
+def _at_chosen_layer(run: Columns) -> NDArray[Any]:
     scores = run.matrix("llm_check")
     return scores[:, chosen_layer(scores.shape[1])]
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from headentropy.engine.taps import LogitTap
-from headentropy.methods import Feature, Method
-from headentropy.store import Run
+from headentropy.methods import Feature, token_score
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,28 +35,12 @@ FEATURES = [
 ]
 
 
-def _method(
-    name: str, column: str, reduce: Callable[[NDArray[Any]], Any], whole: bool = False
-) -> Method:
-    """Reduce a value a token over the answer text, or over the `whole` response."""
-
-    def read(run: Run) -> NDArray[Any]:
-        base = run.lengths("prompt_ids")
-        bounds = zip(run.array("text_start") - base, run.array("text_end") - base, strict=True)
-        rows = (
-            () if values is None else values if whole else values[start:stop]
-            for values, (start, stop) in zip(run.array(column), bounds, strict=True)
-        )
-        return np.array([reduce(np.asarray(x, float)) if len(x) else np.nan for x in rows])
-
-    return Method(name, (column,), read)
-
-
 METHODS = [
-    _method("sequence_logprob", "token_logprobs", np.sum),
-    _method("response_logprob", "token_logprobs", np.sum, whole=True),
+    token_score("sequence_logprob", "token_logprobs", np.sum),
+    token_score("response_logprob", "token_logprobs", np.sum, whole=True),
     replace(
-        _method("token_probability", "token_logprobs", lambda x: np.exp(x).mean()), probability=True
+        token_score("token_probability", "token_logprobs", lambda x: np.exp(x).mean()),
+        probability=True,
     ),
-    _method("token_entropy", "token_entropies", lambda entropies: -entropies.mean()),
+    token_score("token_entropy", "token_entropies", lambda entropies: -entropies.mean()),
 ]

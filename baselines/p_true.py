@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from headentropy.answers import THINKING
 from headentropy.chat import Chat
 from headentropy.engine.taps import LogitTap, Request
 from headentropy.methods import Bench, Exchange, Extra, mean_score
@@ -25,13 +24,11 @@ def p_true(bench: Bench, exchanges: Sequence[Exchange]) -> list[float | None]:
     def read(logprobs: Tensor, _: Tensor) -> Tensor:
         return (logprobs[:, [*true]].logsumexp(1) - logprobs[:, [*false]].logsumexp(1)).sigmoid()
 
-    # Some templates always open a thinking block, where no verdict would come.
-    closing = "".join(f"{end}\n\n" for start, end in THINKING if chat.opened and start in chat.tail)
     asked: dict[int, Request] = {}
     for number, exchange in enumerate(exchanges):
         message, _ = bench.task.message(exchange.question)
-        ids = chat.prompt(f"{message}\nProposed answer: {exchange.answer}\nTrue or False?").ids
-        ids += chat.backend.encode(closing, add_special_tokens=False).ids
+        prompt = chat.prompt(f"{message}\nProposed answer: {exchange.answer}\nTrue or False?")
+        ids = chat.place(prompt, "")[0].ids  # some templates always open a thinking block
         if exchange.answer and len(ids) < (bench.engine.context or len(ids) + 1):
             asked[number] = Request(ids, max_new_tokens=1)
     values: list[float | None] = [None] * len(exchanges)

@@ -46,7 +46,7 @@ def sample(bench: Bench, exchanges: Sequence[Exchange]) -> list[list[str]]:
     said = [[""] * SAMPLES for _ in exchanges]
     for capture in bench.engine.run(requests):
         number, draw = divmod(capture.index, SAMPLES)
-        prompt = Prompt(exchanges[number].prompt_ids, exchanges[number].spans.question)
+        prompt = Prompt(exchanges[number].prompt_ids, range(0), bench.chat.opened)
         reply = bench.chat.reply(prompt, capture.response, capture.stopped, bench.task.maths)
         said[number][draw] = reply.reading.answer
     return said

@@ -14,7 +14,7 @@ def ours(settings, features, single=False):
     from stopwatch import tap_seconds
 
     from headentropy import rows, store
-    from headentropy.commands.generate import keep_freed_memory
+    from headentropy.commands.shared import keep_freed_memory
     from headentropy.generate import Generator
     from headentropy.job import Job
     from headentropy.records import Question

@@ -50,7 +50,7 @@ def options():
 
 
 def prepare(asked):
-    job = Job(asked.dataset, max_new_tokens=asked.max_new_tokens)
+    job = Job(dataset=asked.dataset, max_new_tokens=asked.max_new_tokens)
     generator = Generator(job, asked.model)
     task, chat, count = generator.task, generator.chat, asked.rounds * asked.questions
     questions = []

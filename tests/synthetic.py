@@ -1,5 +1,6 @@
 """Run folders of random features, in which each head's trace says a little about the label."""
 
+import json
 import zlib
 
 import numpy as np
@@ -13,8 +14,15 @@ WIDTHS = {"trace": 16, "lookback": 16, "hidden_state": 8, "icr": LAYERS, "trace_
 def write_run(dataset, model, split, n=120, widths=WIDTHS, layers=LAYERS, change=lambda row: row):
     folder = store.RUNS / dataset / model / split
     folder.mkdir(parents=True)
+    facts = {
+        "format_version": 1,
+        "rows": n,
+        "layers": layers,
+        "chat": True,
+        "opens_thinking": False,
+    }
     settings = {"model": model, "revision": "0"}
-    store.write_manifest(folder, settings, n, layers=layers, chat=True, opens_thinking=False)
+    (folder / store.MANIFEST).write_text(json.dumps(facts | {"settings": settings}))
     rng = np.random.default_rng(zlib.crc32(str(folder).encode()))
     with store.Writer(folder) as writer:
         for index in range(n):

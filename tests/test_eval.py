@@ -1,6 +1,7 @@
 """`headentropy eval` and `headentropy figures`, on synthetic runs."""
 
 import contextlib
+import json
 import shutil
 from pathlib import Path
 
@@ -175,7 +176,7 @@ def test_labels_are_recomputed_without_the_model(here):
 
 def test_an_incomplete_run_is_listed_and_never_evaluated_silently(here, capsys):
     run = write_run("tqa", "m", "validation")
-    store.write_manifest(run.folder, run.settings, 200)
+    (run.folder / store.MANIFEST).write_text(json.dumps(run.manifest | {"rows": 200}))
     assert main(["eval", "--list"]) == 0
     assert "120 of 200 rows, incomplete" in capsys.readouterr().out
     assert main(["eval", "tqa", "m"]) == 1

@@ -15,6 +15,7 @@ import tiny
 import torch
 from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
+from stored import assert_same_runs, named
 from transformers import AutoModelForCausalLM
 
 from headentropy import store
@@ -22,19 +23,6 @@ from headentropy.engine import devices, loading
 from headentropy.records import HeadEntropyError
 
 FOLDER = Path("runs/tqa/babbler/train")
-
-
-def assert_same_runs(ours, theirs):
-    assert ours.columns.keys() == theirs.columns.keys()
-    for name in ours.columns:
-        for a, b in zip(ours.column(name), theirs.column(name), strict=True):
-            assert a == (b if name in store.COLUMNS or b is None else pytest.approx(b, abs=2e-4)), (
-                name
-            )
-
-
-def named(name):
-    return store.Run(Path("runs/tqa", name, "train"))
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ import headentropy
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(headentropy.__file__).parent
 ORDER = (
-    "records plugins model_names job ranking answers grading maths free_form chat tasks store "
-    "engine methods features models baselines catalogue rows generate analysis commands"
+    "records plugins disk offline model_names job shards ranking bootstrap answers grading maths "
+    "free_form chat sheets tasks columns store claims engine methods features models baselines "
+    "catalogue rows arguments result report scorer additions generate analysis commands"
 ).split()
 
 

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from headentropy.analysis import metrics
-from headentropy.analysis.bootstrap import Bootstrap, interval, p_value
 from headentropy.baselines.lap_eigvals import ReducedProbe
+from headentropy.bootstrap import Bootstrap, interval, p_value
 from headentropy.models.logistic_regression import L1Probe
 from headentropy.models.nonlinear import MLPProbe, TreeProbe
 from headentropy.ranking import auroc

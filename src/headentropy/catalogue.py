@@ -1,5 +1,7 @@
 """Every feature and method that `features.py`, `models/` and `baselines/` declare."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from headentropy import features, plugins
@@ -18,6 +20,16 @@ def _declared(name: str) -> list[Any]:
 
 def all_methods() -> list[Method]:
     return _declared("METHODS")
+
+
+def features_for(columns: Iterable[str]) -> list[Feature]:
+    """Just enough of the features to give these columns."""
+    wanted = set(columns)
+    return [
+        replace(feature, columns={c: pool for c, pool in feature.columns.items() if c in wanted})
+        for feature in _declared("FEATURES")
+        if isinstance(feature, Feature) and wanted & feature.columns.keys()
+    ]
 
 
 def select_features(names: str) -> list[Feature | Extra]:

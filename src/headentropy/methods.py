@@ -6,15 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import numpy as np
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import Tensor
 
     from headentropy.chat import Chat
+    from headentropy.columns import Columns
     from headentropy.engine.core import Engine
     from headentropy.engine.taps import Capture, Tap
     from headentropy.records import Question, Spans
-    from headentropy.store import Run
     from headentropy.tasks.task import Task
 
 Pool = Callable[["Capture", "Spans"], "Tensor | None"]
@@ -78,7 +80,7 @@ class Method:
 
     name: str
     columns: tuple[str, ...]
-    read: Callable[[Run], NDArray[Any]]
+    read: Callable[[Columns], NDArray[Any]]
     detector: Callable[[float | None], Any] | None = None
     probability: bool = False  # the scores are probabilities, as a detector's always are
 
@@ -90,10 +92,27 @@ def span_mean(capture: Capture, tap: Tap, span: range) -> Tensor | None:
 def mean_score(name: str, column: str, sign: int = 1, probability: bool = False) -> Method:
     """The training-free score that is the mean of a column's values."""
 
-    def read(run: Run) -> NDArray[Any]:
+    def read(run: Columns) -> NDArray[Any]:
         return sign * run.matrix(column).mean(1, dtype=float)
 
     return Method(name, (column,), read, probability=probability)
+
+
+def token_score(
+    name: str, column: str, reduce: Callable[[NDArray[Any]], Any], whole: bool = False
+) -> Method:
+    """Reduce a value a token over the answer text, or over the `whole` response."""
+
+    def read(run: Columns) -> NDArray[Any]:
+        base = run.lengths("prompt_ids")
+        bounds = zip(run.array("text_start") - base, run.array("text_end") - base, strict=True)
+        rows = (
+            () if values is None else values if whole else values[start:stop]
+            for values, (start, stop) in zip(run.array(column), bounds, strict=True)
+        )
+        return np.array([reduce(np.asarray(x, float)) if len(x) else np.nan for x in rows])
+
+    return Method(name, (column,), read)
 
 
 def probe(name: str, column: str, detector: Callable[[float | None], Any]) -> Method:

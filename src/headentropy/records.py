@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+ROLES = ("question", "context", "answer", "references", "correct")  # of a user's columns
+MOST_CHARACTERS = 2_000_000  # of one question with its context and answer
+
 
 class HeadEntropyError(Exception):
     """A problem that the user can fix. Commands print the message without a traceback."""
@@ -9,13 +12,18 @@ class HeadEntropyError(Exception):
 
 @dataclass(frozen=True)
 class Question:
-    """One item of a dataset. The model reads `context`, then `text`, then the `options`."""
+    """One item of a dataset. The model reads `context`, then `text`, then the `options`.
+
+    A user's file may bring the `answer` to score, and say whether it is `correct`.
+    """
 
     id: str
     text: str
     references: tuple[str, ...]
     context: str = ""
     options: tuple[str, ...] = ()
+    answer: str | None = None
+    correct: bool | None = None
 
 
 @dataclass(frozen=True)

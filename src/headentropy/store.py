@@ -1,21 +1,21 @@
 """A run folder: a manifest, and Parquet parts that appear whole or not at all."""
 
-import fcntl
 import json
-import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from headentropy.columns import COLUMNS, Columns, Rows
+from headentropy.disk import write_atomically
 from headentropy.records import HeadEntropyError
 
 FORMAT_VERSION = 1
@@ -23,48 +23,8 @@ RUNS = Path("runs")
 MANIFEST = "manifest.json"
 PART_ROWS = 512
 
-_TEXT, _TEXTS, _IDS = pa.string(), pa.list_(pa.string()), pa.list_(pa.int32())
-COLUMNS = {
-    "id": _TEXT,
-    "index": pa.int32(),
-    "question": _TEXT,
-    "options": _TEXTS,
-    "references": _TEXTS,
-    "response": _TEXT,
-    "answer": _TEXT,
-    "correct": pa.bool_(),
-    "finished": pa.bool_(),
-    "stopped": pa.bool_(),
-    "parsed": pa.bool_(),
-    "certainty": pa.float32(),
-    "problem": _TEXT,
-    "prompt_ids": _IDS,
-    "response_ids": _IDS,
-    **{
-        f"{s}_{end}": pa.int32() for s in ("question", "answer", "text") for end in ("start", "end")
-    },
-}
-FEATURE = pa.list_(pa.float32())  # the type of every other column
 
-
-def write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise HeadEntropyError(
-            f"cannot write {path}: {error.strerror or error}. What was saved before is intact, "
-            "and the same command goes on from there"
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-class Run:
+class Run(Columns):
     """The rows that a folder held when first read, in the order of their questions.
 
     Columns are read when asked for. Those that were added later lie in subfolders, joined by id.
@@ -73,7 +33,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+            self.manifest = json.loads((folder / MANIFEST).read_bytes())
             version, self.settings = self.manifest["format_version"], self.manifest["settings"]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise HeadEntropyError(f"cannot read {folder / MANIFEST}: {error}") from error
@@ -102,32 +62,14 @@ class Run:
         """Those that were added to only some of the rows."""
         return [n for n in self._added if set(self.column("id")) - stored_ids(self.folder / n)]
 
-    def column(self, name: str) -> list[Any]:
-        return list(self._array(name).to_pylist()) if self.parts else []
-
-    def array(self, name: str) -> NDArray[Any]:
-        return np.asarray(self._array(name).to_numpy(zero_copy_only=False))
-
-    def lengths(self, name: str) -> NDArray[Any]:
-        return np.asarray(self._array(name).value_lengths().to_numpy())
-
-    def matrix(self, name: str) -> NDArray[np.float32]:
-        """[n, D] from a feature column, with NaN for a null."""
-        lists = self._array(name)
-        present = lists.is_valid().to_numpy(zero_copy_only=False)
-        values = lists.flatten().to_numpy()
-        matrix = np.full(
-            (len(lists), len(values) // max(present.sum(), 1) or 1), np.nan, np.float32
-        )
-        matrix[present] = values.reshape(-1, matrix.shape[1])
-        return matrix
-
     @cached_property
     def _order(self) -> NDArray[np.intp]:
         index = _read(self.parts, "index").to_numpy() if self.parts else []
         return np.unique(index, return_index=True)[1]
 
-    def _array(self, name: str) -> pa.Array:
+    def arrow(self, name: str) -> pa.Array:
+        if not self.parts:
+            return Rows([]).arrow(name)
         parts = self.parts if name in COLUMNS else self.columns[name]
         if parts is self.parts:
             return _read(parts, name).take(self._order)
@@ -171,53 +113,13 @@ def find_runs(dataset: str = "*", model: str | None = None) -> list[Run]:
     return [Run(folder) for folder in folders if model in (None, folder.parent.name)]
 
 
-def check_settings(folder: Path, settings: Mapping[str, Any]) -> None:
-    """Refuse to mix rows that were made differently. A folder without rows has nothing to lose."""
-    if not any(folder.glob("*.parquet")):
-        return
-    stored, settings = Run(folder).settings, json.loads(json.dumps(settings))
-    changed = [
-        f"  {name}: stored {stored.get(name)!r:.100}, asked {value!r:.100}"
-        for name, value in settings.items()
-        if stored.get(name) != value
-    ]
-    if changed:
-        advice = "Restore these settings, or keep both runs by giving this one a --name."
-        raise HeadEntropyError(
-            "\n".join([f"{folder} was made with other settings:", *changed, advice])
-        )
-
-
-def write_manifest(folder: Path, settings: Mapping[str, Any], rows: int, **facts: Any) -> None:
-    """`rows` is how many the complete run has. The `facts` of a run that has begun are kept."""
-    manifest = {"format_version": FORMAT_VERSION, "settings": settings, **facts}
-    if any(folder.glob("*.parquet")):
-        manifest = Run(folder).manifest
-    text = json.dumps(manifest | {"rows": rows}, indent=2) + "\n"
-    write_atomically(folder / MANIFEST, lambda file: file.write(text.encode()))
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """One writer at a time. The system drops the lock of a process that is killed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise HeadEntropyError(f"another process is writing {folder}") from None
-        for partial in folder.rglob(".*.partial"):
-            partial.unlink()
-        yield
-
-
 class Writer:
     """Saves rows as parts: often at first, less often in a long run, and always on the way out."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.rows: list[Mapping[str, Any]] = []
-        self.started = self.saved = time.monotonic()
+        self._begin()
+        self.started = self.saved
 
     def __enter__(self) -> "Writer":
         self.folder.mkdir(exist_ok=True)
@@ -227,19 +129,26 @@ class Writer:
         self.save()
 
     def add(self, row: Mapping[str, Any]) -> None:
-        self.rows.append(row)
+        _, rows = self.part
+        rows.append(row)
         now = time.monotonic()
-        if len(self.rows) >= PART_ROWS or now - self.saved > min(2 + (now - self.started) / 20, 60):
+        if len(rows) >= PART_ROWS or now - self.saved > min(2 + (now - self.started) / 20, 60):
             self.save()
 
     def save(self) -> None:
-        rows, self.rows, self.saved = self.rows, [], time.monotonic()
+        """If a signal cuts this short, the next call writes the same part: no row stands twice."""
+        path, rows = self.part
         if rows:
-            schema = pa.schema([(name, COLUMNS.get(name, FEATURE)) for name in rows[0]])
-            table = pa.Table.from_pylist(rows, schema)
+            table = pa.table({name: Rows(rows).arrow(name) for name in rows[0]})
             write_atomically(
-                self.folder / f"part-{uuid.uuid4().hex[:16]}.parquet",
+                path,
                 lambda file: pq.write_table(
                     table, file, use_dictionary=False, write_page_checksum=True
                 ),
             )
+        self._begin()
+
+    def _begin(self) -> None:
+        rows: list[Mapping[str, Any]] = []
+        self.part = self.folder / f"part-{uuid.uuid4().hex[:16]}.parquet", rows
+        self.saved = time.monotonic()

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("dataset", nargs="?", help="its probes are tested on all datasets (default: each in turn)")
     add("models", nargs="*", metavar="MODEL", help="as given to generate, or its --name")
     add("--list", action="store_true", help="show the keys, and the runs that are here")
-    add("--labels", choices=("exact", "f1"), help="grade the stored responses again")
+    add("--labels", choices=("exact", "f1", "free_form"), help="grade the stored responses again")
     add("--C", type=float, help="of every logistic probe (default: cross-validated; the paper: 1)")
     add("--draws", type=int, default=1000, help="of the bootstrap (default: 1000)")
     add("--partial", action="store_true", help="also evaluate runs that are incomplete")
@@ -36,7 +36,9 @@ def run(options: argparse.Namespace) -> int:
         raise HeadEntropyError(f"--C must be above 0, not {options.C}")
     if not 1 <= options.draws <= 10_000:
         raise HeadEntropyError(f"--draws must be from 1 to 10000, not {options.draws}")
-    dataset = get_task(options.dataset).key if options.dataset else "*"
+    dataset = options.dataset or "*"
+    if options.dataset and dataset not in {run.dataset for run in store.find_runs()}:
+        get_task(dataset)  # names the choices
     cells = list(dict.fromkeys((run.dataset, run.model) for run in store.find_runs(dataset)))
     if options.models:  # a --name may be spelt like a key
         cells = [(dataset, m if (dataset, m) in cells else short_name(m)) for m in options.models]

@@ -2,13 +2,21 @@
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 
-from headentropy.commands import evaluate, figures, generate
+from headentropy.commands import calibrate, evaluate, figures, generate, prefetch, score
 from headentropy.records import HeadEntropyError
 
-COMMANDS = {"generate": generate, "eval": evaluate, "figures": figures}
+COMMANDS = {
+    "generate": generate,
+    "eval": evaluate,
+    "figures": figures,
+    "score": score,
+    "calibrate": calibrate,
+    "prefetch": prefetch,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,11 +36,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("headentropy")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    before = signal.signal(signal.SIGTERM, _terminate)
     try:
         return int(COMMANDS[words[0]].run(options))
     except (HeadEntropyError, OSError) as error:
         log.error("error: %s", error)
         return 1
-    except KeyboardInterrupt:
-        log.error("interrupted; the same command goes on from what was saved")
-        return 130
+    except KeyboardInterrupt as stop:
+        log.error("interrupted" + "; the same command goes on from here" * (words[0] == "generate"))
+        return 128 + int(stop.args[0] if stop.args else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _terminate(number: int, _: object) -> None:
+    """Leave as on Ctrl-C, saving what is finished. A scheduler may send the signal twice."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt(number)

@@ -4,11 +4,12 @@ import copy
 import hashlib
 import itertools
 import platform
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
 from headentropy.engine.step import BACKEND, Unsupported, register
 
@@ -38,6 +39,11 @@ def check_architecture(model: PreTrainedModel) -> None:
         raise Unsupported("it mixes tokens by convolution or recurrence, outside attention")
     if not model._supports_attention_backend:
         raise Unsupported("its attention does not go through transformers' AttentionInterface")
+
+
+def stop_tokens(config: GenerationConfig, more: Iterable[int]) -> frozenset[int]:
+    eos = config.eos_token_id
+    return frozenset([*more, *([eos] if isinstance(eos, int) else eos or ())])
 
 
 def context_length(config: PreTrainedConfig) -> int | None:

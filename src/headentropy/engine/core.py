@@ -1,6 +1,7 @@
 """The decoding loop: plan a step, run it, choose tokens, hand over the finished sequences."""
 
 import dataclasses
+import logging
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from headentropy.engine.adapt import (
     check_architecture,
     context_length,
     private_view,
+    stop_tokens,
     weights_fingerprint,
 )
 from headentropy.engine.cache import Cache
@@ -23,6 +25,8 @@ from headentropy.engine.sequence import Piece, Running, first_row
 from headentropy.engine.step import Step, Unsupported
 from headentropy.engine.taps import Capture, HiddenTap, LogitTap, ReceivedTap, Request, Tap
 from headentropy.records import HeadEntropyError
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -50,31 +54,51 @@ class Engine:
         self.name = model.name_or_path or type(model).__name__
         with refusing(self.name):
             check_architecture(model)
-        self.device, self.memory = model.device, memory
+        self.device, self.memory = devices.roomiest(model), memory
         self.limits = limits or devices.default_limits(self.device)
         self.context = context_length(model.config)
         self.layers: int = model.config.get_text_config().num_hidden_layers
         self.vocabulary: int = model.config.get_text_config().vocab_size
-        eos = model.generation_config.eos_token_id
-        self.stops = frozenset([*stops, *([eos] if isinstance(eos, int) else eos or ())])
+        self.stops = stop_tokens(model.generation_config, stops)
         self.suppressed = list(model.generation_config.suppress_tokens or ())
         self.weights = weights_fingerprint(model)
         self.model = private_view(model)
         self._sizes: dict[tuple[Tap, ...], tuple[int, int]] = {}
 
     def run(self, requests: Sequence[Request], taps: Iterable[Tap] = ()) -> Iterator[Capture]:
-        """A capture for each request, in the order in which they finish."""
+        """A capture for each request, in the order in which they finish.
+
+        Out of memory, the unfinished requests start again with half the batch and half the cache.
+        """
         taps = tuple(dict.fromkeys(taps))
         for request in requests:
             self._check(request)
-        if not requests:
-            return
-        prefix = shared_prefix(requests)
-        cache = self._cache(requests, len(prefix), taps)
         # Guesses that prove wrong would stay in a sum over rows.
         limits = dataclasses.replace(self.limits, spare=0) if ReceivedTap() in taps else self.limits
+        left, share = dict(enumerate(requests)), 1.0
+        while numbers := list(left):
+            try:
+                for done in self._attempt(list(left.values()), taps, limits, share):
+                    del left[numbers[done.index]]
+                    yield dataclasses.replace(done, index=numbers[done.index])
+            except (MemoryError, RuntimeError) as error:
+                if not devices.out_of_memory(error):
+                    raise
+                if limits.halved() == limits:
+                    raise HeadEntropyError(
+                        f"{self.device} is out of memory even for one sequence: free some, or "
+                        "lower --max-new-tokens or --features, or run a smaller model"
+                    ) from None
+                limits, share = limits.halved(), share / 2
+                log.warning("out of memory: going on with %d sequences at once", limits.sequences)
+
+    def _attempt(
+        self, requests: Sequence[Request], taps: tuple[Tap, ...], limits: Limits, share: float
+    ) -> Iterator[Capture]:
+        prefix = shared_prefix(requests)
+        cache = self._cache(requests, len(prefix), taps, share)
         scheduler = Scheduler(requests, self.stops, limits, cache.pages, cache.rows)
-        scheduler.shared, scheduler.shared_pages = len(prefix), self._prefill(prefix, cache)
+        scheduler.shared, scheduler.shared_pages = len(prefix), self._prefill(prefix, cache, limits)
         while pieces := scheduler.plan():
             self._step(pieces, scheduler.fresh, cache, taps)
             scheduler.fresh.clear()
@@ -93,8 +117,10 @@ class Engine:
                 f"{_longest(request)} tokens do not fit {self.name}'s context of {self.context}"
             )
 
-    def _cache(self, requests: Sequence[Request], shared: int, taps: tuple[Tap, ...]) -> Cache:
-        """As large as the requests can use at once, or as the memory budget allows."""
+    def _cache(
+        self, requests: Sequence[Request], shared: int, taps: tuple[Tap, ...], share: float
+    ) -> Cache:
+        """The longest request, and a `share` of what the others can use within the budget."""
         page_bytes, row_bytes = self._measure(taps)
         base = pages_for(shared)
         pages = sorted(pages_for(_longest(r)) - max(base - 1, 0) for r in requests)
@@ -107,7 +133,7 @@ class Engine:
                 f"{budget / 1e9:.3g} GB: raise --memory, or lower --max-new-tokens or --features"
             )
         more_pages, more_rows = (sum(x[-self.limits.sequences : -1]) for x in (pages, rows))
-        share = min(1, (budget - least) / max(more_pages * page_bytes + more_rows * row_bytes, 1))
+        share *= min(1, (budget - least) / max(more_pages * page_bytes + more_rows * row_bytes, 1))
         return Cache(base + pages[-1] + int(share * more_pages), rows[-1] + int(share * more_rows))
 
     def _measure(self, taps: tuple[Tap, ...]) -> tuple[int, int]:
@@ -119,12 +145,12 @@ class Engine:
             self._sizes[taps] = cache.page_bytes(), cache.row_bytes()
         return self._sizes[taps]
 
-    def _prefill(self, prefix: list[int], cache: Cache) -> list[int]:
+    def _prefill(self, prefix: list[int], cache: Cache, limits: Limits) -> list[int]:
         """Feed the shared prefix once, and return its pages."""
         sequence = Running(0, Request([*prefix, 0]), ())
         sequence.pages = cache.pages.take(pages_for(len(prefix)))
-        for start in range(0, len(prefix), self.limits.tokens):
-            piece = Piece(sequence, start, min(self.limits.tokens, len(prefix) - start))
+        for start in range(0, len(prefix), limits.tokens):
+            piece = Piece(sequence, start, min(limits.tokens, len(prefix) - start))
             self._step([piece], [] if start else [(p, 0) for p in sequence.pages], cache, ())
         return sequence.pages
 
@@ -138,7 +164,7 @@ class Engine:
     ) -> None:
         step = Step(pieces, fresh, cache, taps, self.limits, self.layers, self.device)
         wanted = _predicting_rows(pieces, any(isinstance(tap, LogitTap) for tap in taps))
-        keep = torch.tensor([offset for _, _, offset in wanted] or [0], device=self.device)
+        keep = torch.tensor([offset for _, _, offset in wanted] or [0])  # indexes any device
         with refusing(self.name):
             output = self.model(
                 input_ids=step.ids[None],
@@ -155,11 +181,10 @@ class Engine:
         step.recorder.store(step.blocks, output.hidden_states)
         chosen: dict[Running, dict[int, int]] = {piece.sequence: {} for piece in pieces}
         if wanted:
-            tokens = self._choose(output.logits[0], [(s, at) for s, at, _ in wanted])
+            logits = output.logits[0].to(self.device)
+            tokens = self._choose(logits, [(s, at) for s, at, _ in wanted])
             slots = [sequence.rows[at - sequence.first_row] for sequence, at, _ in wanted]
-            step.recorder.logits(
-                output.logits[0], *torch.tensor([tokens, slots], device=self.device)
-            )
+            step.recorder.logits(logits, *torch.tensor([tokens, slots], device=self.device))
             for (sequence, at, _), token in zip(wanted, tokens, strict=True):
                 chosen[sequence][at] = token
         for piece in pieces:

@@ -1,5 +1,7 @@
 """What the hardware offers: a device, a dtype that it computes in, and free memory."""
 
+import os
+
 import psutil
 import torch
 
@@ -8,7 +10,10 @@ from headentropy.records import HeadEntropyError
 
 
 def pick_device(name: str | None = None) -> torch.device:
+    """By default the accelerator, and under torchrun the one of this worker's rank."""
     offered = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    if not name and offered.type != "cpu" and "LOCAL_RANK" in os.environ:
+        name = f"{offered.type}:{os.environ['LOCAL_RANK']}"
     try:
         device = torch.device(name or offered)
     except RuntimeError as error:
@@ -37,6 +42,26 @@ def free_memory(device: torch.device) -> int:
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + idle
     return int(psutil.virtual_memory().available)
+
+
+def spread(device: torch.device) -> dict[int, int]:
+    """The free memory of each GPU that a model may spread over: none, if one was named."""
+    count = torch.cuda.device_count() if device == torch.device("cuda") else 0
+    return {n: free_memory(torch.device("cuda", n)) for n in range(count)}
+
+
+def roomiest(model: torch.nn.Module) -> torch.device:
+    """Where the cache goes, of the devices that hold the model's weights."""
+    used = {weight.device for weight in model.parameters()}
+    if torch.device("meta") in used:
+        raise HeadEntropyError("some of the model's weights are offloaded: load all onto devices")
+    return max(used, key=lambda device: (device.type != "cpu", free_memory(device)))
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """torch's allocator for the CPU raises a plain RuntimeError."""
+    typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return typed or "can't allocate memory" in str(error) or "out of memory" in str(error)
 
 
 def default_budget(device: torch.device) -> int:

@@ -81,7 +81,7 @@ class _Rows(Sequence[Tensor]):
         return len(self.states)
 
     def __getitem__(self, layer: int) -> Tensor:  # type: ignore[override]  # no slices
-        return self.states[layer][0].index_select(0, self.tokens)
+        return self.states[layer][0].to(self.tokens.device).index_select(0, self.tokens)
 
 
 @torch.inference_mode()

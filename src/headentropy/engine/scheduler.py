@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from headentropy.engine.cache import PAGE, Slots
 from headentropy.engine.sequence import Piece, Running, first_row
@@ -17,6 +17,10 @@ class Limits:
     # Small blocks stay in a CPU's caches, and large ones spare a GPU its kernel launches.
     scores: int = 1 << 18  # a head, in a block of several sequences
     gathered: int = 1 << 11  # keys that such a block copies out of their pages
+
+    def halved(self) -> "Limits":
+        tokens = max(self.tokens // 2, min(self.tokens, PAGE))
+        return replace(self, sequences=max(self.sequences // 2, 1), tokens=tokens)
 
 
 def pages_for(tokens: int) -> int:

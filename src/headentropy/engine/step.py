@@ -132,8 +132,11 @@ def _attend(
         raise Unsupported("it builds its own attention mask")
     window = None if attention_mask is None else attention_mask.shape[-1]
     scaling = query.shape[-1] ** -0.5 if scaling is None else scaling
-    query, key, value = (x[0].transpose(0, 1) for x in (query, key, value))
-    return step.attend(query, key, value, scaling, window, softcap, s_aux)[None], None
+    # A model may be spread over several devices, and its cache lies on one.
+    here, there = query.device, step.ids.device
+    query, key, value = (x[0].transpose(0, 1).to(there) for x in (query, key, value))
+    sinks = None if s_aux is None else s_aux.to(there)
+    return step.attend(query, key, value, scaling, window, softcap, sinks)[None].to(here), None
 
 
 def _mask(local_size: int | None = None, **_: Any) -> Tensor | None:

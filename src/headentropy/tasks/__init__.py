@@ -12,5 +12,7 @@ def all_tasks() -> dict[str, Task]:
 def get_task(key: str) -> Task:
     tasks = all_tasks()
     if key not in tasks:
-        raise HeadEntropyError(f"unknown dataset {key!r}; choose from {', '.join(tasks)}")
+        raise HeadEntropyError(
+            f"unknown dataset {key!r}; choose from {', '.join(tasks)}, or give a file as --data"
+        )
     return tasks[key]

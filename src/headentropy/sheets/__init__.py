@@ -1,0 +1,1 @@
+"""Users' own tables: CSV, TSV, JSON Lines, JSON, Parquet and xlsx."""
