@@ -97,6 +97,10 @@ def main():
     pythons = dict.fromkeys([REFERENCE, *asked.against], sys.executable)
     pythons |= {name: python for name in ("vllm", "polygraph") if (python := getattr(asked, name))}
     table = {}
+
+    def said(ids):  # some peers leave the stop token out
+        return [token for token in ids if token not in settings["stops"]]
+
     for name, python in pythons.items():
         serial = name in ("eager", "polygraph", "generate:1") or name.endswith(":single")
         rounds = [batch[: asked.serial if serial else None] for batch in settings["rounds"]]
@@ -115,7 +119,7 @@ def main():
             "fastest": min(times),
             "slowest": max(times),
             "tokens": sum(len(theirs) for _, theirs in pairs) / len(pairs),
-            "same as ours": sum(ours == theirs for ours, theirs in pairs) / len(pairs),
+            "same as ours": sum(said(ours) == said(theirs) for ours, theirs in pairs) / len(pairs),
             "peak GB": peak / 1e9,
             "taps %": 100 * taps or None,
         }

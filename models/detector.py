@@ -97,7 +97,8 @@ def _parse(content: Mapping[str, Any]) -> Detector:
         )
     values = {name: value for name, value in content.items() if name != "format_version"}
     fit = Fit(**values["fit"])
-    detector = Detector(**values | {"conditions": Conditions(**values["conditions"]), "fit": fit})
+    values.update(conditions=Conditions(**values["conditions"]), fit=fit)
+    detector = Detector(**values)
     if not np.isfinite([detector.threshold, *fit.logits(np.array([fit.mean]))]).all():
         raise ValueError("its numbers are not finite")
     return detector

@@ -2,11 +2,13 @@
 
 import copy
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiny
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from headentropy.engine.cache import Cache
@@ -106,6 +108,7 @@ def test_any_order_and_any_limits_give_the_single_results(seed, device):
         rng.choice([5, 33, 200]),
         rng.choice([0, 16]),
         *rng.choice([(), (0, 0), (10**9, 10**9)]),
+        static=seed >= 4,
     )
     engine = Engine(model, memory=rng.choice([200_000, 10**8]), limits=limits)
     assert_same(run(engine, requests), [run(plain, [r])[0] for r in requests])
@@ -148,6 +151,32 @@ def test_guessing_saves_steps_on_a_repeating_response_and_changes_nothing(monkey
     assert len(steps) < 50
     assert capture.response == tiny.greedy(model, request.prompt, 100)
     assert_eager(model, request, capture)
+
+
+@pytest.mark.parametrize("family", ["qwen3", "gemma4"])
+def test_static_steps_repeat_their_kernels_and_never_wait_for_the_host(family, device):
+    class Log(TorchDispatchMode):
+        def __torch_dispatch__(self, op, _, args=(), kwargs=None):
+            calls.append((str(op), *(x.shape for x in args if isinstance(x, torch.Tensor))))
+            return op(*args, **kwargs or {})
+
+    def logged(**inputs):
+        calls.clear()
+        with Log():
+            output = forward(**inputs)
+        if (step := inputs["step"]).static:
+            kernels.setdefault((len(step.ids), step.blocks[0].width), []).append(tuple(calls))
+        return output
+
+    model, calls, kernels = tiny.model(family, device), [], {}
+    engine = Engine(model, limits=Limits(16, 4096, 0, static=True))
+    forward, engine.model = engine.model, logged
+    requests = [Request(p, 3 + 2 * n) for n, p in enumerate(tiny.prompts(11, shared=40))]
+    assert_same(run(engine, requests), run(Engine(model, limits=Limits(1, 4096, 0)), requests))
+    assert sum(map(len, kernels.values())) > 2 * len(kernels)
+    assert all(len(set(steps)) == 1 for steps in kernels.values())
+    names = {call[0] for steps in kernels.values() for call in steps[0]}
+    assert not [n for n in names if re.search("_local_scalar|item|nonzero|lift_fresh", n)]
 
 
 def test_no_square_map_is_formed_for_a_long_replay(device):

@@ -29,7 +29,8 @@ def add_features(
     lacking = {feature.name: own - stored_ids(run.folder / feature.name) for feature in features}
     todo = [feature for feature in features if lacking[feature.name]]
     tapped: list[Feature | Extra] = [f for f in todo if isinstance(f, Feature)]
-    for group in filter(None, [tapped, *([f] for f in todo if isinstance(f, Extra))]):
+    extras: list[list[Feature | Extra]] = [[f] for f in todo if isinstance(f, Extra)]
+    for group in [tapped, *extras] if tapped else extras:
         bench, names = load(), [feature.name for feature in group]
         wanted = set().union(*(lacking[name] for name in names))
         left = (e for e in _exchanges(run, questions) if e.question.id in wanted)

@@ -136,7 +136,8 @@ class Scorer:
         """With the grade of each item that has references."""
         for item in items if self.detector else ():
             self._check_plain(item)
-        results, labels = [], []
+        results: list[Result] = []
+        labels: list[bool | None] = []
         with rows.progress("answers", 0, len(items), self.progress) as bar:
             for batch in (items[n : n + AT_ONCE] for n in range(0, len(items), AT_ONCE)):
                 done = self._respond(batch, self._features, bar)

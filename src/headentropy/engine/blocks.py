@@ -37,13 +37,13 @@ class Strip:
 class Block:
     """B strips, padded to R rows by repeating their last and to K keys with the page of zeros."""
 
-    def __init__(self, strips: Sequence[Strip], device: torch.device) -> None:
+    def __init__(self, strips: Sequence[Strip], device: torch.device, pages: int = 0) -> None:
         first = strips[0]
         self.tapped = first.start >= first.sequence.first_row
         self.response = first.response
         self.strips, self.device = strips, device
         self.size, self.height = len(strips), max(strip.count for strip in strips)
-        table = np.zeros((self.size, max(strip.pages for strip in strips)), np.int32)
+        table = np.zeros((self.size, max(pages, *(strip.pages for strip in strips))), np.int32)
         for row, strip in zip(table, strips, strict=True):
             row[: strip.pages] = strip.sequence.pages[: strip.pages]
         columns = [(s.start, s.count, s.offset, s.sequence.prompt_length) for s in strips]

@@ -49,6 +49,19 @@ class Cache:
         self.keys: list[Tensor] = []  # a layer each: [pages, KV heads, d, PAGE]
         self.values: list[Tensor] = []  # a layer each: [pages, KV heads, PAGE, d]
         self.tapped: dict[Tap, Tensor] = {}  # [rows, ...]
+        self.fresh: Tensor | None = None  # [2, n]: this step's new pages, and what they start as
+
+    def begin(self, fresh: Iterable[tuple[int, int]], device: torch.device) -> None:
+        """Fill a step's new pages, ahead of the model's pass."""
+        # A page can be handed out, taken back and handed out again: the last word counts.
+        pairs = list(dict(fresh).items())
+        self.fresh = torch.tensor(pairs, device=device).T if pairs else None
+        self._fill(self.keys + self.values)
+
+    def _fill(self, layers: Iterable[Tensor]) -> None:
+        if self.fresh is not None:
+            for pages in layers:
+                pages.index_copy_(0, self.fresh[0], pages.index_select(0, self.fresh[1]))
 
     def layer(self, index: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """The pages of the layer that made `key` and `value`, [N, KV heads, d]."""
@@ -57,6 +70,7 @@ class Cache:
             self.keys.append(empty(key.float(), self.page_count, heads, size, PAGE))
             self.values.append(empty(value, self.page_count, heads, PAGE, value.shape[-1]))
             self.keys[-1][0] = self.values[-1][0] = 0
+            self._fill([self.keys[-1], self.values[-1]])
         return self.keys[index], self.values[index]
 
     def buffer(self, tap: Tap, like: Tensor) -> Tensor:

@@ -73,8 +73,9 @@ class Engine:
         taps = tuple(dict.fromkeys(taps))
         for request in requests:
             self._check(request)
-        # Guesses that prove wrong would stay in a sum over rows.
-        limits = dataclasses.replace(self.limits, spare=0) if ReceivedTap() in taps else self.limits
+        limits = self.limits
+        if ReceivedTap() in taps:  # wrong guesses and padding would stay in a sum over rows
+            limits = dataclasses.replace(limits, spare=0, static=False)
         left, share = dict(enumerate(requests)), 1.0
         while numbers := list(left):
             try:
@@ -100,7 +101,7 @@ class Engine:
         scheduler = Scheduler(requests, self.stops, limits, cache.pages, cache.rows)
         scheduler.shared, scheduler.shared_pages = len(prefix), self._prefill(prefix, cache, limits)
         while pieces := scheduler.plan():
-            self._step(pieces, scheduler.fresh, cache, taps)
+            self._step(pieces, scheduler.fresh, cache, taps, limits)
             scheduler.fresh.clear()
             for sequence in (piece.sequence for piece in pieces if not piece.sequence.waiting):
                 yield capture(sequence, cache)
@@ -141,7 +142,7 @@ class Engine:
         if taps not in self._sizes:
             cache, sequence = Cache(1, 2), Running(0, Request([0], response=[0]), ())
             sequence.pages, sequence.rows = [1], [0, 1]
-            self._step([Piece(sequence, 0, 2)], [(1, 0)], cache, taps)
+            self._step([Piece(sequence, 0, 2)], [(1, 0)], cache, taps, self.limits)
             self._sizes[taps] = cache.page_bytes(), cache.row_bytes()
         return self._sizes[taps]
 
@@ -151,7 +152,8 @@ class Engine:
         sequence.pages = cache.pages.take(pages_for(len(prefix)))
         for start in range(0, len(prefix), limits.tokens):
             piece = Piece(sequence, start, min(limits.tokens, len(prefix) - start))
-            self._step([piece], [] if start else [(p, 0) for p in sequence.pages], cache, ())
+            fresh = [] if start else [(page, 0) for page in sequence.pages]
+            self._step([piece], fresh, cache, (), limits)
         return sequence.pages
 
     @torch.inference_mode()
@@ -161,27 +163,32 @@ class Engine:
         fresh: Sequence[tuple[int, int]],
         cache: Cache,
         taps: tuple[Tap, ...],
+        limits: Limits,
     ) -> None:
-        step = Step(pieces, fresh, cache, taps, self.limits, self.layers, self.device)
+        cache.begin(fresh, self.device)
+        step = Step(pieces, cache, taps, limits, self.layers, self.device)
         wanted = _predicting_rows(pieces, any(isinstance(tap, LogitTap) for tap in taps))
-        keep = torch.tensor([offset for _, _, offset in wanted] or [0])  # indexes any device
+        rows = torch.tensor([offset for _, _, offset in wanted] or [0])  # indexes any device
+        keep = {} if step.static else {"logits_to_keep": rows}
         with refusing(self.name):
             output = self.model(
                 input_ids=step.ids[None],
                 position_ids=step.positions[None],
+                # Without one, transformers waits for the device to look for packed sequences.
+                attention_mask=torch.ones_like(step.ids, dtype=torch.bool)[None],
                 use_cache=False,
-                logits_to_keep=keep,
                 output_hidden_states=any(isinstance(tap, HiddenTap) for tap in taps),
                 step=step,
+                **keep,
             )
             if step.layers != self.layers or len(step.heads) != 1:
                 raise Unsupported("not every layer has one attention with the same number of heads")
-            if output.logits.shape[1] != len(keep):
+            if output.logits.shape[1] != len(step.ids if step.static else rows):
                 raise Unsupported("it cannot compute the logits of chosen rows")
         step.recorder.store(step.blocks, output.hidden_states)
         chosen: dict[Running, dict[int, int]] = {piece.sequence: {} for piece in pieces}
         if wanted:
-            logits = output.logits[0].to(self.device)
+            logits = output.logits[0, rows if step.static else slice(None)].to(self.device)
             tokens = self._choose(logits, [(s, at) for s, at, _ in wanted])
             slots = [sequence.rows[at - sequence.first_row] for sequence, at, _ in wanted]
             step.recorder.logits(logits, *torch.tensor([tokens, slots], device=self.device))

@@ -72,4 +72,6 @@ def default_budget(device: torch.device) -> int:
 def default_limits(device: torch.device) -> Limits:
     if device.type == "cpu":
         return Limits(sequences=128, tokens=512, spare=16)
-    return Limits(sequences=512, tokens=4096, spare=0, scores=1 << 21, gathered=1 << 15)
+    return Limits(
+        sequences=512, tokens=4096, spare=0, scores=1 << 21, gathered=1 << 15, static=True
+    )

@@ -17,6 +17,7 @@ class Limits:
     # Small blocks stay in a CPU's caches, and large ones spare a GPU its kernel launches.
     scores: int = 1 << 18  # a head, in a block of several sequences
     gathered: int = 1 << 11  # keys that such a block copies out of their pages
+    static: bool = False  # pad decoding steps to a few shapes, as graph capture needs them
 
     def halved(self) -> "Limits":
         tokens = max(self.tokens // 2, min(self.tokens, PAGE))
@@ -25,6 +26,12 @@ class Limits:
 
 def pages_for(tokens: int) -> int:
     return -(-tokens // PAGE)
+
+
+def rounded(count: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24, ..."""
+    unit = 1 << max(count.bit_length() - 2, 0)
+    return -(-count // unit) * unit
 
 
 def shared_prefix(requests: Sequence[Request]) -> list[int]:

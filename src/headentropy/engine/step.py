@@ -8,10 +8,10 @@ from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from headentropy.engine import attention
-from headentropy.engine.blocks import Block, Indices, make_blocks
+from headentropy.engine.blocks import Block, Indices, Strip, make_blocks
 from headentropy.engine.cache import PAGE, Cache
 from headentropy.engine.recorder import Recorder
-from headentropy.engine.scheduler import Limits
+from headentropy.engine.scheduler import Limits, pages_for, rounded
 from headentropy.engine.sequence import Piece
 from headentropy.engine.taps import Tap
 
@@ -35,7 +35,6 @@ class Step:
     def __init__(
         self,
         pieces: Sequence[Piece],
-        fresh: Sequence[tuple[int, int]],
         cache: Cache,
         taps: Sequence[Tap],
         limits: Limits,
@@ -44,6 +43,14 @@ class Step:
     ) -> None:
         """`depth` is the model's number of layers."""
         self.limits, self.depth = limits, depth
+        pages = rounded(pages_for(max(piece.stop for piece in pieces)))
+        self.static = (
+            limits.static
+            and all(p.count == 1 and p.start >= p.sequence.prompt_length for p in pieces)
+            and rounded(len(pieces)) * pages * PAGE <= limits.scores
+        )
+        if self.static:  # a repeated piece writes the same values to the same places
+            pieces = [*pieces, *[pieces[-1]] * (rounded(len(pieces)) - len(pieces))]
         self.pieces, self.cache, self.recorder = pieces, cache, Recorder(taps, cache)
         self.indices = Indices()
         self.blocks: list[Block] = []
@@ -56,8 +63,9 @@ class Step:
         ]
         self.ids, self.positions, self.pages = torch.tensor(places, device=device).T
         self.offsets = self.positions % PAGE
-        # A page can be handed out, taken back and handed out again: the last word counts.
-        self.fresh = torch.tensor(list(dict(fresh).items()), device=device).T if fresh else None
+        if self.static:  # so that the model's pass copies nothing from the host
+            strips = [Strip(piece.sequence, piece.start, 1, n) for n, piece in enumerate(pieces)]
+            self._arrange([Block(strips, device, pages)])
 
     def attend(
         self,
@@ -75,15 +83,12 @@ class Step:
         keys, values = self.cache.layer(self.layers, key, value)
         self.layers += 1
         self.heads.add(query.shape[1])
-        if self.fresh is not None:
-            for pages in (keys, values):
-                pages.index_copy_(0, self.fresh[0], pages.index_select(0, self.fresh[1]))
         keys.permute(0, 3, 1, 2)[self.pages, self.offsets] = key.float()
         values.transpose(1, 2)[self.pages, self.offsets] = value
 
         layer = attention.Layer(keys, values, scaling, window, softcap, sinks)
         if not self.blocks:
-            self._arrange(layer.plain)
+            self._arrange(make_blocks(self.pieces, layer.plain, self.limits, self.ids.device))
         queries = query.index_select(0, self.order)
         output = value.new_empty(*queries.shape[:2], value.shape[-1])
         sizes = [len(block.tokens) for block in self.blocks]
@@ -100,9 +105,9 @@ class Step:
                 self.recorder.attention(weights, block, self.indices)
         return output.index_select(0, self.inverse)
 
-    def _arrange(self, fused: bool) -> None:
+    def _arrange(self, blocks: list[Block]) -> None:
         """Lay the blocks' rows end to end in `order`; `inverse` finds each token there."""
-        self.blocks = make_blocks(self.pieces, fused, self.limits, self.ids.device)
+        self.blocks = blocks
         self.order = torch.cat([block.tokens for block in self.blocks])
         self.inverse = torch.empty_like(self.ids)
         self.inverse[self.order] = torch.arange(len(self.order), device=self.ids.device)
