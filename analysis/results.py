@@ -11,6 +11,7 @@ from headentropy.ranking import auroc
 
 Row = dict[str, object]
 REGIMES = ("training_free", "in_distribution", "transfer")
+REFERENCES = ("head_entropy", "head_entropy_probe", "confidence", "fused_probe")
 
 
 def identity(scores: Scores, subset: str) -> Row:
@@ -61,8 +62,8 @@ def results(all_scores: Sequence[Scores]) -> Iterator[Row]:
 
 
 def comparisons(all_scores: Sequence[Scores]) -> Iterator[Row]:
-    """Both forms of HeadEntropy against each method on the same rows: ours minus theirs."""
-    for ours in (s for s in all_scores if s.method.name in ("head_entropy", "head_entropy_probe")):
+    """Each of `REFERENCES` against each method on the same rows: ours minus theirs."""
+    for ours in (s for s in all_scores if s.method.name in REFERENCES):
         for theirs in (s for s in all_scores if s.test is ours.test and s is not ours):
             for name, (value, draws) in ours.aurocs.items():
                 other, other_draws = theirs.aurocs[name]
