@@ -11,6 +11,7 @@ from scipy.special import expit
 from headentropy.analysis.samples import Sample, Study
 from headentropy.catalogue import all_methods
 from headentropy.methods import Method
+from headentropy.models.fused_probe import FusedProbe
 from headentropy.models.probe import FOLDS, Probe, trainable
 from headentropy.ranking import Array, auroc
 
@@ -25,7 +26,7 @@ class Scores:
     test: Sample
     values: Array
     train: str = ""
-    probe: Probe | None = None
+    probe: Probe | FusedProbe | None = None
 
     @property
     def regime(self) -> str:
@@ -92,7 +93,7 @@ def _present(x: Array) -> Array:
     return np.asarray(np.isfinite(x).all(1))
 
 
-def _logits(probe: Probe, x: Array) -> Array:
+def _logits(probe: Probe | FusedProbe, x: Array) -> Array:
     logits, present = np.full(len(x), np.nan), _present(x)
     if present.any():
         logits[present] = probe.logits(x if present.all() else x[present])

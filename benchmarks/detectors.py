@@ -36,7 +36,8 @@ def compare(title, cells, ours, rivals, shown):
         for key, cell in (cells | {"mean": mean}).items()
     }
     print(f"\n{title}\n{pd.DataFrame(table).T.to_string(float_format='{:.3f}'.format)}")
-    print("against each row's best:", gap(np.mean([c[ours] - c[best(c)] for c in cells.values()], 0)))
+    strictest = np.mean([cell[ours] - cell[best(cell)] for cell in cells.values()], 0)
+    print(f"against each row's best: {gap(strictest)}")
     print(*(f"against {name}: {gap(mean[ours] - mean[name])}" for name in shown), sep="\n")
 
 

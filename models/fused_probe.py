@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from headentropy.methods import Method
-from headentropy.models import signals
+from headentropy.models import label_free, signals
 from headentropy.models.probe import FOLDS
 from headentropy.ranking import Array
 
-TOKEN_SIGNALS = [signal.name for signal in signals.SCALARS]  # the first is the label-free score
-SIGNALS = TOKEN_SIGNALS + [signal.name for signal in signals.HEADS]
+# A label-free score comes first, and the values of heads last.
+TOKEN_SIGNALS = [signal.name for signal in [signals.HEADLESS, *signals.TOKENS]]
+SIGNALS = [signal.name for signal in [label_free.METHOD, *signals.TOKENS, *signals.HEADS]]
 PENALTIES = (1, 3, 10, 30, 100, 300, 1000)
 CLIP = 5  # standard deviations
 FAMILIAR = 3  # the heads' mean squared z-score at which the fit and the fallback count alike
@@ -56,9 +57,10 @@ class FusedProbe:
         mean, deviation = x.mean(0, dtype=float).astype(np.float32), x.std(0)
         deviation[deviation < 1e-5] = 1
         z = _standardise(x, mean, deviation)
-        # The few token scores together weigh as much as one value of every head.
+        # The label-free score, the token scores, and each value a head weigh alike as groups.
         scale = np.full(x.shape[1], scalars**-0.5, np.float32)
         scale[scalars:] = (max(x.shape[1] - scalars, 1) / len(signals.HEADS)) ** -0.5
+        scale[0] = 1
         target = y.astype(np.float32)
         if groups is None or not FOLDS <= len(set(groups)) < len(y):
             ridge = RidgeCV(PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)

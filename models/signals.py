@@ -1,23 +1,20 @@
 """What the generating pass gives for free, by name. A stored detector relies on each definition."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from headentropy.columns import Columns
 from headentropy.methods import Method, token_score
 from headentropy.models import label_free
-from headentropy.models.label_free import spread_out
+from headentropy.models.label_free import ENTROPIES, LOGPROBS, spread_out
 from headentropy.ranking import Array
 from headentropy.records import HeadEntropyError
 
-LOGPROBS, ENTROPIES = "token_logprobs", "token_entropies"
 
-
-def _tokens(name: str, column: str, reduce: Callable[[Array], Any], whole: bool = False) -> Method:
-    method = token_score(name, column, reduce, whole)
+def _spread(method: Method) -> Method:
     return replace(method, read=lambda rows: spread_out(method.read(rows)))
 
 
@@ -25,21 +22,24 @@ def _heads(column: str) -> Method:
     return Method(column, (column,), lambda rows: rows.matrix(column))
 
 
-SCALARS = [
-    label_free.METHOD,
-    _tokens("sequence_logprob", LOGPROBS, np.sum),
-    _tokens("least_logprob", LOGPROBS, np.min),
-    _tokens("mean_logprob", LOGPROBS, np.mean),
-    _tokens("largest_entropy", ENTROPIES, np.max),
-    _tokens("first_entropy", ENTROPIES, lambda values: values[0]),
-    _tokens("answer_length", LOGPROBS, len),
-    _tokens("response_logprob", LOGPROBS, np.sum, whole=True),
-    _tokens("response_entropy", ENTROPIES, np.mean, whole=True),
-    _tokens("response_length", LOGPROBS, len, whole=True),
-    Method("verbalized", (), lambda rows: np.nan_to_num(rows.array("certainty"), nan=50)),
+_IN_NATS_OR_TOKENS = [
+    *label_free.OF_THE_ANSWER,
+    token_score("least_logprob", LOGPROBS, np.min),
+    token_score("mean_logprob", LOGPROBS, np.mean),
+    token_score("answer_length", LOGPROBS, len),
+    label_free.OF_THE_RESPONSE,
+    token_score("response_entropy", ENTROPIES, np.mean, whole=True),
+    token_score("response_length", LOGPROBS, len, whole=True),
+]
+TOKENS = [
+    *map(_spread, _IN_NATS_OR_TOKENS),
+    Method("verbalized", (), label_free.certainty),
 ]
 HEADS = [_heads(column) for column in ("trace", "trace_text", "trace_first")]
-_KNOWN = {signal.name: signal for signal in SCALARS + HEADS}
+HEADLESS = Method(
+    "token_confidence", (LOGPROBS, ENTROPIES), partial(label_free.confidence, heads=False)
+)
+_KNOWN = {signal.name: signal for signal in [label_free.METHOD, HEADLESS, *TOKENS, *HEADS]}
 
 
 def columns(names: Sequence[str]) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ import numpy as np
 from headentropy import store
 
 LAYERS = 4
-WIDTHS = {"trace": 16, "lookback": 16, "hidden_state": 8, "icr": LAYERS, "trace_question": 16}
+HEADS = ("trace", "trace_text", "trace_first", "trace_question", "lookback")
+WIDTHS = dict.fromkeys(HEADS, 16) | {"hidden_state": 8, "icr": LAYERS}
 
 
 def write_run(dataset, model, split, n=120, widths=WIDTHS, layers=LAYERS, change=lambda row: row):
@@ -42,6 +43,7 @@ def write_run(dataset, model, split, n=120, widths=WIDTHS, layers=LAYERS, change
                 "problem": None,
                 "prompt_ids": [1],
                 "response_ids": [3] * length + [2],
+                "answer_start": 1,
                 "text_start": 2,
                 "text_end": length,
                 "token_logprobs": -rng.exponential(2 - right, length).astype(np.float32),
