@@ -18,12 +18,15 @@ def fewest_rows(max_error: float, level: float) -> int:
 
 
 def candidates(probabilities: Array, max_error: float) -> Array:
-    """Thresholds to test, from the one likeliest to pass down to 0. Needs no labels."""
+    """Thresholds to test, from the one likeliest to pass downwards. Needs no labels.
+
+    They end at a half: room in the error rate is no reason to accept a likely wrong answer.
+    """
     ordered = np.sort(probabilities)[::-1]
     counts = np.unique(np.linspace(0, len(ordered), STEPS + 1)[1:].round().astype(int).clip(1))
     expected = np.cumsum(1 - ordered)[counts - 1] / counts
     first = np.argmax((max_error - expected) * np.sqrt(counts))
-    return np.append(ordered[counts[first:-1] - 1], 0.0)
+    return np.append(ordered[counts[first:-1] - 1], 0).clip(min(0.5, 1 - max_error))
 
 
 def certify(

@@ -68,6 +68,9 @@ def test_unfamiliar_heads_give_way_to_the_label_free_score():
 
 def test_repeated_questions_do_not_pass_for_skill():
     x, _ = sample(100, 0, heads=300)
-    y = np.random.default_rng(2).random(100) < 0.5
-    probe = FusedProbe().fit(x.repeat(4, 0), y.repeat(4), np.arange(100).repeat(4))
-    assert auroc(probe.held_out, y.repeat(4)) < 0.65
+    labels = (np.random.default_rng(1).random((5, 100)) < 0.5).repeat(4, 1)
+    grouped, leaking = (
+        np.mean([auroc(FusedProbe().fit(x.repeat(4, 0), y, groups).held_out, y) for y in labels])
+        for groups in (np.arange(100).repeat(4), None)
+    )
+    assert grouped < 0.6 < 0.9 < leaking

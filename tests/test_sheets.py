@@ -98,6 +98,12 @@ def test_tables_from_pandas_are_read_and_keep_their_types(tmp_path):
     assert pd.read_parquet(again).equals(pd.read_parquet(path))
 
 
+def test_a_cell_that_says_question_is_no_header(tmp_path):
+    frame = pd.DataFrame({"question": ["Who?", "When?"], "kind": ["riddle", "question"]})
+    frame.to_excel(tmp_path / "a.xlsx")
+    assert asked(roles.load(tmp_path / "a.xlsx", {})) == [("Who?", ()), ("When?", ())]
+
+
 def test_flags_name_other_columns(tmp_path):
     table = load(tmp_path, "Prompt,answer\nWho?,Bond\n", question="prompt", references="answer")
     assert asked(table) == [("Who?", ("Bond",))] and table.questions[0].answer is None

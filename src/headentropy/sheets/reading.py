@@ -157,25 +157,25 @@ def _delimited(path: Path, key: str) -> Records:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     top = list(itertools.islice(io.StringIO(text, newline=""), HEADER_WITHIN))
     headers = [
-        (len(cells), -number, separator)
-        for separator in SEPARATORS
+        (number, len(cells), separator)
         for number, line in enumerate(top)
+        for separator in SEPARATORS
         if _is_header(cells := next(csv.reader([line], delimiter=separator)), key)
     ]
     if not headers:
         raise _no_header(path, key, next((line for line in top if line.strip()), "").strip())
-    width, number, separator = max(headers, key=lambda header: header[:2])
+    number, width, separator = min(headers, key=_preference)
     if width == 1:  # nothing is separated, so a comma is part of the question
         separator = next((mark for mark in "\t|;" if mark not in text), ",")
-    lines = itertools.islice(io.StringIO(text, newline=""), -number, None)
+    lines = itertools.islice(io.StringIO(text, newline=""), number, None)
     reader = csv.reader(lines, delimiter=separator, strict=True)
 
     def rows() -> Iterator[tuple[str, Sequence[Any]]]:
-        place = f"{path}, line {1 - number}"
+        place = f"{path}, line {number + 1}"
         try:
             for cells in reader:
                 yield place, [c[1:] if c[:1] == "'" and FORMULA.match(c) else c for c in cells]
-                place = f"{path}, line {reader.line_num - number + 1}"
+                place = f"{path}, line {number + reader.line_num + 1}"
         except csv.Error as error:
             raise HeadEntropyError(
                 f"{place}: a quotation mark is out of place ({error}). Put the cell in quotation "
@@ -197,10 +197,9 @@ def _workbook(path: Path, key: str, name: str | None) -> Records:
         for page in (page for page in book.worksheets if name in (None, page.title)):
             page.reset_dimensions()  # some programs state them wrongly
             top = enumerate(page.iter_rows(max_row=HEADER_WITHIN, values_only=True), 1)
-            if found := [
-                (sum(not blank(c) for c in row), -n) for n, row in top if _is_header(row, key)
-            ]:
-                tables[page.title] = -max(found)[1]
+            found = [(n, sum(not blank(c) for c in row)) for n, row in top if _is_header(row, key)]
+            if found:
+                tables[page.title] = min(found, key=_preference)[0]
         if not tables:
             raise _no_header(path, key, f"the sheets {', '.join(book.sheetnames)}")
         if len(tables) > 1:
@@ -217,6 +216,11 @@ def _workbook(path: Path, key: str, name: str | None) -> Records:
 
 def _is_header(cells: Sequence[Any], key: str) -> bool:
     return plain(key) in (plain(cell).strip('"') for cell in cells)
+
+
+def _preference(header: tuple[Any, ...]) -> tuple[bool, int, int]:
+    """Of rows given as (number, cells, ...): the first, unless it is alone and may be a title."""
+    return header[1] == 1, header[0], -header[1]
 
 
 def _no_header(path: Path, key: str, seen: str) -> HeadEntropyError:
