@@ -21,6 +21,7 @@ if [[ ! -x $root/scripts/headentropy.sh ]]; then
 fi
 
 worker=
+# shellcheck disable=SC2329  # the traps call it
 stop() {
   [[ -z $worker ]] || { kill -TERM "$worker" && wait "$worker"; }
 }

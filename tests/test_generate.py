@@ -144,6 +144,15 @@ def test_a_damaged_part_is_named_and_made_again_once_deleted(generate, capsys):
     assert generate() == 0 and len(named("babbler")) == 6
 
 
+def test_an_answer_that_is_made_again_gets_its_added_features_again(generate):
+    assert generate("--features none") == generate("--features trace") == 0
+    old = set(FOLDER.glob("trace/*.parquet"))
+    for part in named("babbler").parts:
+        part.unlink()
+    assert generate("--features none --max-new-tokens 3") == 0
+    assert old and not any(part.exists() for part in old)
+
+
 def test_a_later_format_is_refused(generate):
     generate()
     manifest = named("babbler").manifest | {"format_version": store.FORMAT_VERSION + 1}

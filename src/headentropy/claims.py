@@ -13,7 +13,7 @@ from typing import IO, Any
 from headentropy.disk import write_text
 from headentropy.records import HeadEntropyError
 from headentropy.shards import Shard
-from headentropy.store import FORMAT_VERSION, MANIFEST, Run
+from headentropy.store import FORMAT_VERSION, MANIFEST, Run, part_ids, stored_ids
 
 
 @contextmanager
@@ -37,8 +37,8 @@ def claim(folder: Path, shard: Shard, rows: int, **manifest: Any) -> Iterator[Ru
             manifest = run.manifest
             reached = manifest["rows"] if others else int(run.array("index").max()) + 1
             rows = max(rows, reached)
-        for partial in () if others else folder.rglob(".*.partial"):
-            partial.unlink()
+        if not others:
+            _tidy(folder)
         _write(folder, {"format_version": FORMAT_VERSION, **manifest, "rows": rows})
         own = _locked(folder / f".worker-{shard.index}-{shard.count}", fcntl.LOCK_EX)
     try:
@@ -54,6 +54,17 @@ def record(folder: Path, **facts: Any) -> None:
     """Add to the manifest what is known only once the model has loaded."""
     with _alone(folder):
         _write(folder, facts | Run(folder).manifest)
+
+
+def _tidy(folder: Path) -> None:
+    """Remove half-written files, and the added features of answers that will be made again."""
+    for partial in folder.rglob(".*.partial"):
+        partial.unlink()
+    added = list(folder.glob("*/*.parquet"))
+    answered = stored_ids(folder) if added else set()
+    for part in added:
+        if not answered.issuperset(part_ids([part])):
+            part.unlink()
 
 
 def _write(folder: Path, manifest: Mapping[str, Any]) -> None:

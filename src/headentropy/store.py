@@ -104,7 +104,10 @@ def _read(parts: list[Path], name: str) -> pa.Array:
 
 
 def stored_ids(folder: Path) -> set[str]:
-    parts = list(folder.glob("*.parquet"))
+    return part_ids(list(folder.glob("*.parquet")))
+
+
+def part_ids(parts: list[Path]) -> set[str]:
     return set(_read(parts, "id").to_pylist()) if parts else set()
 
 
