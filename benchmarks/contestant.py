@@ -11,10 +11,11 @@ import peers
 
 def ours(settings, features, single=False):
     """From the questions' text to Parquet parts on disk, as `headentropy generate` does it."""
-    from stopwatch import tap_seconds
+    from stopwatch import seconds_in, tap_seconds
 
     from headentropy import rows, store
     from headentropy.commands.shared import keep_freed_memory
+    from headentropy.engine import adapt, attention
     from headentropy.generate import Generator
     from headentropy.job import Job
     from headentropy.records import Question
@@ -26,9 +27,12 @@ def ours(settings, features, single=False):
 
     def run(questions):
         numbered = list(enumerate(Question(**question["record"]) for question in questions))
-        responses = {}
+        responses, device = {}, generator.device
+        kernels = [(attention, name) for name in ("fused", "weights", "mix")]
         with (
-            tap_seconds(generator.device, (rows, "pooled")) as run.taps,
+            tap_seconds(device, (rows, "pooled")) as run.taps,
+            seconds_in(device, (adapt.PackedLinear, "forward")) as run.linear,
+            seconds_in(device, *kernels) as run.attention,
             tempfile.TemporaryDirectory() as folder,
             store.Writer(Path(folder)) as writer,
         ):
@@ -50,6 +54,6 @@ if __name__ == "__main__":
         start = time.perf_counter()
         responses = run(questions)
         seconds = time.perf_counter() - start
-        taps = sum(getattr(run, "taps", ()))
-        results.append({"seconds": seconds, "responses": responses, "taps": taps})
+        parts = {part: sum(getattr(run, part, ())) for part in ("taps", "linear", "attention")}
+        results.append({"seconds": seconds, "responses": responses, **parts})
     path.write_text(json.dumps(results))

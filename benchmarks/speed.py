@@ -122,6 +122,10 @@ def main():
             "same as ours": sum(said(ours) == said(theirs) for ours, theirs in pairs) / len(pairs),
             "peak GB": peak / 1e9,
             "taps %": 100 * taps or None,
+            **{
+                f"{part} %": 100 * median(r[part] / r["seconds"] for r in results[1:]) or None
+                for part in ("linear", "attention")
+            },
         }
         print(f"{name}: {median(times):.3f} s a question", file=sys.stderr)
     for name in [

@@ -24,9 +24,14 @@ def between(start, stop):
     return start.elapsed_time(stop) / 1000
 
 
-@contextlib.contextmanager
 def tap_seconds(device, *more):
-    """Gives a list that holds each call's seconds afterwards. `more` are (owner, name) pairs."""
+    places = [(Recorder, name) for name in ("attention", "store", "logits")]
+    return seconds_in(device, *places, (core, "capture"), *more)
+
+
+@contextlib.contextmanager
+def seconds_in(device, *places):
+    """Gives a list that holds each call's seconds afterwards. `places` are (owner, name) pairs."""
     marks, seconds = [], []
 
     def timed(function):
@@ -38,9 +43,8 @@ def tap_seconds(device, *more):
 
         return call
 
-    places = [(Recorder, name) for name in ("attention", "store", "logits")]
     with contextlib.ExitStack() as patches:
-        for owner, name in [*places, (core, "capture"), *more]:
+        for owner, name in places:
             patches.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
         yield seconds
     seconds += [between(*pair) for pair in marks]
