@@ -16,7 +16,7 @@ th { background: #eee; position: sticky; top: 0 }
 th, td { border-bottom: 1px solid #ddd; padding: .4em .6em; text-align: left; vertical-align: top }
 td { overflow-wrap: anywhere; white-space: pre-wrap }
 td.short { font-variant-numeric: tabular-nums; white-space: nowrap }
-summary { color: #555; cursor: pointer }
+summary { color: #555; cursor: pointer; white-space: nowrap }
 b { color: #a34700 }
 """
 
