@@ -72,7 +72,7 @@ def plain(train, tests, draws):
                 for taken in rng.integers(len(y), size=(draws, len(y))):
                     roc_auc_score(y[taken], x[taken])
                 drawing += time.perf_counter() - start
-    return pd.Series(aurocs), drawing
+    return pd.Series(aurocs).rename_axis(["method", "test", "subset"]), drawing
 
 
 def main():

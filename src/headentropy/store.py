@@ -64,7 +64,8 @@ class Run(Columns):
 
     @cached_property
     def _order(self) -> NDArray[np.intp]:
-        index = _read(self.parts, "index").to_numpy() if self.parts else []
+        # `to_numpy` would import pandas, which doubles the time of `eval --list`.
+        index = _read(self.parts, "index").to_pylist() if self.parts else []
         return np.unique(index, return_index=True)[1]
 
     def arrow(self, name: str) -> pa.Array:
