@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from headentropy import rows, store
 from headentropy.catalogue import features_for
 from headentropy.columns import Joined
@@ -34,7 +32,7 @@ def calibrate_runs(
                 "holds for one of each"
             )
     table = Joined(runs)
-    sound = np.array([not flaw for flaw in rows.flaws(table)])
+    sound = rows.sound(table)
     source = runs[0].manifest["source"]
     correct = table.array("correct")
     return calibration.calibrate(table, correct, sound, source, conditions, max_error, level)

@@ -55,8 +55,7 @@ def guarantee(study, error):
     except HeadEntropyError:
         return "refused"
     test = study.tests[study.dataset]
-    sound = np.array([not flaw for flaw in rows.flaws(test.run)])
-    accepted = sound & (detector.probabilities(test.run) >= detector.threshold)
+    accepted = rows.sound(test.run) & (detector.probabilities(test.run) >= detector.threshold)
     return f"{accepted.mean():.1%} accepted, {1 - test.correct[accepted].mean():.1%} wrong"
 
 

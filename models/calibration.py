@@ -69,20 +69,20 @@ def calibrate(
     probe, ours, certified = trial(x)
     logprob = inputs(rows, ["sequence_logprob"])
     _, theirs, their_certified = trial(logprob)
-    draws = Bootstrap(y)
+    safe, draws = certified(max_error), Bootstrap(y)
     report = {
         "rows": len(correct),
         "right": int(correct.sum()),
         "unsound": int((~sound).sum()),
         "fitted_on": len(fitting),
         "certified_on": len(held),
-        "detector": _outcome(ours, ours, y, certified(max_error), len(held)),
+        "detector": _outcome(ours, ours, y, safe, len(held)),
         "sequence_logprob": _outcome(
             logprob[testing, 0], theirs, y, their_certified(max_error), len(held)
         ),
         "auroc_gain": interval(draws.aurocs(ours) - draws.aurocs(logprob[testing, 0])),
     }
-    if (safe := certified(max_error)) is None:
+    if safe is None:
         easier = next(
             e for e in np.arange(1, 21) / 20 if e > max_error and certified(e) is not None
         )

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
 from tqdm import tqdm
 
 from headentropy.chat import Chat, Prompt, Reply
 from headentropy.columns import Columns
 from headentropy.engine.taps import Capture, Request, Tap
 from headentropy.methods import Feature
+from headentropy.ranking import Array
 from headentropy.records import Spans
 
 STORED_SPANS = ("question", "answer", "text")
@@ -103,10 +105,17 @@ def flaws(rows: Columns) -> Iterator[str | None]:
     ):
         # A line end closes a labelled answer, and not a reply in free form.
         closed = finished and (stopped or parsed or certainty is not None)
-        if problem == TOO_LONG or (ids and not closed):
-            yield TOO_LONG if problem == TOO_LONG else CUT_OFF
+        if problem == TOO_LONG:
+            yield TOO_LONG
+        elif ids and not closed:
+            yield CUT_OFF
         else:
             yield None if answer else EMPTY
+
+
+def sound(rows: Columns) -> Array:
+    """A mask of the answers without a flaw."""
+    return np.array([not flaw for flaw in flaws(rows)])
 
 
 def progress(title: str, done: int, left: int, shown: bool = True) -> Any:

@@ -128,8 +128,7 @@ class Scorer:
             done = self._respond(items, features_for(signals.columns(fused_probe.SIGNALS)), bar)
         table = self._table(done)
         labels = np.array([bool(x) for x in self._labels(items, done)])
-        sound = np.array([not flaw for flaw in rows.flaws(table)])
-        name = self.engine.name
+        sound, name = rows.sound(table), self.engine.name
         return calibration.calibrate(table, labels, sound, name, self.conditions, max_error, level)
 
     def results(self, items: Sequence[Item]) -> tuple[list[Result], list[bool | None]]:
