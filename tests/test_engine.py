@@ -11,6 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from headentropy.engine import attention
 from headentropy.engine.cache import Cache
 from headentropy.engine.core import Engine
 from headentropy.engine.scheduler import Limits, Scheduler
@@ -218,7 +219,12 @@ def test_half_precision_models_are_scored_in_float32(dtype, device):
 
 
 @pytest.mark.parametrize("family", ["llama", "mistral"])
-def test_long_prompts_of_unequal_length_share_a_block_in_bfloat16(family, device):
+@pytest.mark.parametrize("tile", [1, 1 << 21])
+def test_long_prompts_of_unequal_length_share_a_block_in_bfloat16(
+    family, tile, monkeypatch, device
+):
+    monkeypatch.setattr(attention, "TILE_ROWS", 100)
+    monkeypatch.setattr(attention, "TILE_SCORES", tile)
     prompts = tiny.prompts(6, shared=40, longest=400)
     requests, limits = (
         [Request(p, response=[7, 8, 9]) for p in prompts],

@@ -48,8 +48,10 @@ def make_scorer(model: str, setup: Setup, detector: Path | None = None) -> "Scor
 def keep_freed_memory() -> None:
     """glibc returns each large tensor to the system, and the next pays a page fault every 4 kB.
 
-    The setting holds for the whole process, so the command makes it and the library does not.
+    Huge pages spare most of the other faults, and speed up reading the weights. The settings hold
+    for the whole process, so the command makes them and the library does not.
     """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch reads it for its first tensor
     if platform.libc_ver()[0] == "glibc":
         libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
         libc.malloc_trim(0)  # what an earlier model held counts as free again

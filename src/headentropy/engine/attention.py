@@ -10,9 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from headentropy.engine.blocks import MOST_ROWS, Block, Indices
+from headentropy.engine.blocks import Block, Indices
 from headentropy.engine.cache import PAGE
 from headentropy.engine.scheduler import pages_for
+
+TILE_ROWS, TILE_SCORES = 256, 1 << 21  # what stays in a processor's caches
 
 
 @dataclass(frozen=True)
@@ -45,24 +47,26 @@ def fused(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor
 
 
 def _by_products(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
-    """The same, a few rows at a time, with the arithmetic of eager attention."""
-    keys = _keys(layer, block, indices).to(query.dtype).flatten(0, 1)
-    values = _values(layer, block).flatten(0, 1)
+    """The same, a tile of rows and heads at a time, with the arithmetic of eager attention."""
+    keys, values = _keys(layer, block, indices).to(query.dtype), _values(layer, block)
     bias = indices.bias(block, layer.window, query.dtype)
     size, heads, height, depth = query.shape
-    output = values.new_empty(size, heads, height, values.shape[-1])
+    query = query.unflatten(1, (keys.shape[1], -1))  # [B, KV heads, group, R, d]
+    output = values.new_empty(*query.shape[:-1], values.shape[-1])
     starts = [strip.start for strip in block.strips]
-    for row in range(0, height, MOST_ROWS):
-        rows = slice(row, min(row + MOST_ROWS, height))
+    for row in range(0, height, TILE_ROWS):
+        rows = slice(row, min(row + TILE_ROWS, height))
         seen = min(pages_for(max(starts) + rows.stop) * PAGE, block.width)
-        grouped = query[:, :, rows].reshape(len(keys), -1, depth)
-        scores = torch.baddbmm(
-            bias[0, 0, 0, 0], grouped, keys[..., :seen], beta=0, alpha=layer.scaling
-        )
         masked = slice(0 if layer.window else min(starts) + row * (size == 1), seen)
-        scores.view(size, heads, -1, seen)[..., masked].add_(bias[:, :, rows, masked])
-        output[:, :, rows] = (scores.softmax(-1) @ values[:, :seen]).view_as(output[:, :, rows])
-    return output
+        most = max(TILE_SCORES // (size * query.shape[2] * (rows.stop - row) * seen), 1)
+        tiles = (query[..., rows, :], keys[..., :seen], values[:, :, :seen], output[..., rows, :])
+        for q, k, v, result in zip(*(x.split(most, 1) for x in tiles), strict=True):
+            k, v = k.flatten(0, 1), v.flatten(0, 1)
+            q = q.reshape(len(k), -1, depth)
+            scores = torch.baddbmm(bias[0, 0, 0, 0], q, k, beta=0, alpha=layer.scaling)
+            scores.view(size, -1, rows.stop - row, seen)[..., masked].add_(bias[:, :, rows, masked])
+            result.copy_((torch.softmax(scores, -1, out=scores) @ v).view_as(result))
+    return output.view(size, heads, height, -1)
 
 
 def weights(query: Tensor, layer: Layer, block: Block, indices: Indices) -> Tensor:
