@@ -9,8 +9,9 @@ import pandas as pd
 from headentropy.disk import write_text
 from headentropy.records import HeadEntropyError
 
+DYNAMICS = "tables_dynamics"
 _FOLDER = "tables_{}_trace_jacobian_answer"
-_TEXT = ("model", "train", "test", "dataset", "setting")
+_TEXT = ("model", "train", "test", "dataset", "setting", "before", "after", "checkpoint")
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -54,8 +55,6 @@ def read_results(root: Path) -> pd.DataFrame:
                 f"{folder / 'results.csv'} has no column {min(missing)}; ./eval.sh writes it anew"
             )
         tables.append(table.assign(own=table["test"] == dataset))
-    if not tables:
-        raise HeadEntropyError(f"no tables in {root.resolve()}: run ./eval.sh first")
     rows = pd.concat(tables, ignore_index=True).sort_values("own", ascending=False, kind="stable")
     return rows.drop_duplicates(["model", "method", "regime", "train", "test", "subset"])
 
@@ -82,12 +81,17 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     return [[str(cell) for cell in row] for row in [table.columns, *table.to_numpy()]]
 
 
-def _markdown(caption: str, table: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*|<&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=\()", r"\\\g<0>", text)
+def markdown(table: pd.DataFrame) -> str:
+    head, *rows = ("| " + " | ".join(map(_escape, row)) + " |" for row in _cells(table))
+    return "\n".join([head, "|" + "---|" * table.shape[1], *rows, ""])
 
-    head, *rows = ("| " + " | ".join(map(escape, row)) + " |" for row in _cells(table))
-    return "\n".join([escape(caption), "", head, "|" + "---|" * table.shape[1], *rows, ""])
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\`*|<&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=\()", r"\\\g<0>", text)
+
+
+def _markdown(caption: str, table: pd.DataFrame) -> str:
+    return f"{_escape(caption)}\n\n{markdown(table)}"
 
 
 def _latex(caption: str, table: pd.DataFrame) -> str:

@@ -1,7 +1,7 @@
 """From labelled answers to a detector: half of the questions fit it, and half certify it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,14 @@ from headentropy.models.fused_probe import SIGNALS, FusedProbe
 from headentropy.models.probe import FOLDS, trainable
 from headentropy.models.signals import inputs
 from headentropy.ranking import Array, auroc
-from headentropy.records import HeadEntropyError
+from headentropy.records import HeadEntropyError, Question
 
 FEWEST_QUESTIONS = 40
+
+
+def check_questions(questions: Iterable[Question], max_error: float, level: float) -> None:
+    """Before a model answers them."""
+    check_target(len({(q.context, q.text) for q in questions}), max_error, level)
 
 
 def check_target(questions: int, max_error: float, level: float) -> None:

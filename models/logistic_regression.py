@@ -3,7 +3,8 @@
 import numpy as np
 
 from headentropy.methods import probe
-from headentropy.models.probe import Array, Probe
+from headentropy.models.probe import Probe
+from headentropy.ranking import Array
 
 TOLERANCE = 1e-4
 

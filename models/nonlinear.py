@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from headentropy.models.probe import Array, Probe
+from headentropy.models.probe import Probe
+from headentropy.ranking import Array
 
 BATCH = 128
 

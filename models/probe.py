@@ -1,14 +1,12 @@
 """What all probes share: standardised inputs, and one way to choose their capacity."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from headentropy.ranking import auroc
+from headentropy.ranking import Array, auroc
 
-Array = NDArray[Any]
 FOLDS = 4
 
 

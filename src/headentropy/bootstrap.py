@@ -7,14 +7,20 @@ from headentropy.ranking import Array, ranks
 DRAWS = 1000
 
 
+def resampled(n: int, draws: int) -> Array:
+    """[draws, n]: how often each draw takes each row."""
+    rng = np.random.default_rng(0)
+    counts = np.empty((draws, n), np.uint8)  # 256 of one row is beyond all chance
+    for draw in counts if n else ():
+        draw[:] = np.bincount(rng.integers(n, size=n), minlength=n)
+    return counts
+
+
 class Bootstrap:
     """A draw is how often it takes each row, so one sort of the scores serves all draws."""
 
     def __init__(self, correct: Array, draws: int = DRAWS) -> None:
-        n, rng = len(correct), np.random.default_rng(0)
-        counts = np.empty((draws, n), np.uint8)  # 256 of one row is beyond all chance
-        for draw in counts if n else ():
-            draw[:] = np.bincount(rng.integers(n, size=n), minlength=n)
+        counts = resampled(len(correct), draws)
         self.correct = correct
         self.right, self.wrong = (np.ascontiguousarray(counts.T[x]) for x in (correct, ~correct))
         pairs = self.right.sum(0, dtype=float) * self.wrong.sum(0, dtype=float)

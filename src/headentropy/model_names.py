@@ -11,6 +11,16 @@ PAPER = {  # smallest first
 }
 KEYS = PAPER | {"3B": "meta-llama/Llama-3.2-3B-Instruct"}
 SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # open, and quick on any machine
+CHECKPOINTS = [  # of the paper's training dynamics
+    f"allenai/OLMo-2-0425-1B@{revision}"
+    for revision in (
+        "stage1-step480000-tokens1007B",
+        "stage1-step1020000-tokens2140B",
+        "stage1-step1840000-tokens3859B",
+        "stage2-ingredient1-step23852-tokens51B",
+        "stage2-ingredient2-step23852-tokens51B",
+    )
+]
 
 
 def resolve(model: str) -> str:

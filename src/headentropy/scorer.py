@@ -74,9 +74,8 @@ class Scorer:
             detector.check(asked)  # before the weights load
         if isinstance(model, str | os.PathLike):
             checkpoint = loading.find(os.fspath(model), revision)
-            place = devices.pick_device(device)
             tokenizer = tokenizer or checkpoint.tokenizer
-            model = checkpoint.load(place, dtype or devices.default_dtype(place))
+            model = checkpoint.load(devices.pick_device(device), dtype)
         elif tokenizer is None or revision or dtype or device:
             raise HeadEntropyError(
                 "a loaded model needs its tokenizer, and keeps its own revision, dtype and device"
@@ -122,8 +121,7 @@ class Scorer:
         )
         for item in items:
             self._check_plain(item)
-        distinct = {(item.question.context, item.question.text) for item in items}
-        calibration.check_target(len(distinct), max_error, level)
+        calibration.check_questions((item.question for item in items), max_error, level)
         with rows.progress("answers", 0, len(items), self.progress) as bar:
             done = self._respond(items, features_for(signals.columns(fused_probe.SIGNALS)), bar)
         table = self._table(done)

@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _from_file(options: argparse.Namespace, setup: Setup) -> "Detector":
-    from headentropy.models.calibration import check_target
+    from headentropy.models.calibration import check_questions
     from headentropy.sheets import roles
     from headentropy.tasks.own import labelled
 
@@ -49,7 +49,7 @@ def _from_file(options: argparse.Namespace, setup: Setup) -> "Detector":
     if not options.model:
         raise HeadEntropyError("a file needs --model")
     questions = labelled(table)
-    check_target(len({(q.context, q.text) for q in questions}), options.max_error, options.level)
+    check_questions(questions, options.max_error, options.level)
     return make_scorer(options.model, setup).calibrate(
         [q.text for q in questions],
         [q.answer or "" for q in questions] if "answer" in table.columns else None,

@@ -4,7 +4,9 @@ import argparse
 import importlib
 from pathlib import Path
 
-KINDS = ("overview", "heads", "curves", "ablations")  # each is analysis/plot_<kind>.py
+from headentropy.records import HeadEntropyError
+
+KINDS = ("overview", "heads", "curves", "ablations", "dynamics")  # analysis/plot_<kind>.py
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +23,13 @@ def run(options: argparse.Namespace) -> int:
 
     from headentropy.analysis import export, style
 
-    export.read_results(options.tables)  # says so if there are none
+    kinds = [options.only] if options.only else list(KINDS)
+    if not any(export.table_folders(options.tables)):
+        if "dynamics" not in kinds or not (options.tables / export.DYNAMICS).is_dir():
+            raise HeadEntropyError(f"no tables in {options.tables.resolve()}: run ./eval.sh first")
+        kinds = ["dynamics"]
     with matplotlib.rc_context(style.STYLE):
-        for kind in [options.only] if options.only else KINDS:
+        for kind in kinds:
             script = importlib.import_module(f"headentropy.analysis.plot_{kind}")
             for name, figure in script.figures(options.tables):
                 style.save(figure, options.out / name)

@@ -6,13 +6,14 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from headentropy.commands import calibrate, evaluate, figures, generate, prefetch, score
+from headentropy.commands import calibrate, dynamics, evaluate, figures, generate, prefetch, score
 from headentropy.records import HeadEntropyError
 
 COMMANDS = {
     "generate": generate,
     "eval": evaluate,
     "figures": figures,
+    "dynamics": dynamics,
     "score": score,
     "calibrate": calibrate,
     "prefetch": prefetch,

@@ -52,9 +52,10 @@ class Checkpoint:
     def _commit(self) -> Any:
         return None if self.local else self.revision
 
-    def load(self, device: torch.device, dtype: str) -> PreTrainedModel:
+    def load(self, device: torch.device, dtype: str | None = None) -> PreTrainedModel:
         """On the device or, where it does not fit one GPU, spread over all that are visible."""
         self._check_files()
+        dtype = dtype or devices.default_dtype(device)
         placement = self._placement(device, dtype)
         try:
             loaded: Any = AutoModelForCausalLM.from_pretrained(
