@@ -64,8 +64,9 @@ def leads(reference):
 
 
 def headline():
-    """Plain means, so that the probes meet the same pairs as the other methods."""
+    """Plain means over the pairs that have probes, so that all methods meet the same."""
     results = export.read_results(HERE).query("regime != 'transfer'")
+    results = results.groupby(["model", "test"]).filter(lambda rows: any(rows.train))
     table = {
         view: results[results.model.isin(GROUPS[group]) & (results.subset == subset)]
         .groupby("method")
@@ -127,7 +128,7 @@ def controls():
 
 
 def probes():
-    table = means(export.read_results(HERE)).drop("training_free")
+    table = means(export.read_results(HERE)).drop("training_free", level=0)
     table.insert(0, "paper", published())
     table = table[table.paper.notna() | (table.index.get_level_values(1) == "fused_probe")]
     lead = leads("head_entropy_probe").xs("hidden_state_probe", level=1, drop_level=False)
