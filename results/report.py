@@ -25,11 +25,11 @@ BESIDE = "sequence_logprob confidence head_entropy_probe hidden_state_probe fuse
 MARK = re.compile(r"(<!-- (\w+) -->\n)(?:\|.*\n)*")
 
 
-def read(name, root=HERE):
+def read(name):
     """That table of every dataset and model."""
     return pd.concat(
         table.assign(own=folder.split("/")[0], model=folder.split("/")[1])
-        for folder, _, table in style.cells(root, name)
+        for folder, _, table in style.cells(HERE, name)
     )
 
 
@@ -38,15 +38,19 @@ def shown(table, form="{:.3f} [{:.3f}, {:.3f}]", name="auroc"):
     return pd.Series(map(form.format, *columns), table.index)
 
 
+def views(rows):
+    """The name and the rows of each view that has any."""
+    for view, (group, subset) in VIEWS.items():
+        if len(own := rows[rows.model.isin(GROUPS[group]) & (rows.subset == subset)]):
+            yield view, own
+
+
 def means(rows, *form):
     """Each method's mean over models and datasets, formed as the paper forms it."""
     columns = {}
-    for view, (group, subset) in VIEWS.items():
-        if len(own := rows[rows.model.isin(GROUPS[group]) & (rows.subset == subset)]):
-            table = summary.aggregate(own).query(
-                "model == test == 'mean' and train in ['', 'mean']"
-            )
-            columns[view] = shown(table.set_index(["regime", "method"]), *form)
+    for view, own in views(rows):
+        table = summary.aggregate(own).query("model == test == 'mean' and train in ['', 'mean']")
+        columns[view] = shown(table.set_index(["regime", "method"]), *form)
     return pd.DataFrame(columns)
 
 
@@ -67,12 +71,7 @@ def headline():
     """Plain means over the pairs that have probes, so that all methods meet the same."""
     results = export.read_results(HERE).query("regime != 'transfer'")
     results = results.groupby(["model", "test"]).filter(lambda rows: any(rows.train))
-    table = {
-        view: results[results.model.isin(GROUPS[group]) & (results.subset == subset)]
-        .groupby("method")
-        .auroc.mean()
-        for view, (group, subset) in VIEWS.items()
-    }
+    table = {view: own.groupby("method").auroc.mean() for view, own in views(results)}
     return pd.DataFrame(table).loc[["head_entropy", *BESIDE]].map("{:.2f}".format)
 
 
