@@ -48,6 +48,8 @@ def test_answers_that_look_like_decoration_survive(answer, form):
         ("First add.\nThen halve.\n12", "12"),
         ("Answer: The minimum value of $f(x)$ is $-10$.", "-10"),
         ("The solution is $x = 1.$", "x = 1"),
+        ("Thus:\n\\[\nk = 22\n\\]\n\nCertainty: 100", "k = 22"),
+        ("Thus:\n$$\n22\n$$.", "22"),
         ("Answer:\n\\[\n2\\sqrt{3}\n\\]", r"2\sqrt{3}"),
     ],
 )

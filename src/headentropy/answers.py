@@ -105,7 +105,8 @@ def _locate(text: str, start: int, end: int, labelled: bool, maths: bool) -> tup
         bounds = _unwrap(text, start + box.start, start + box.stop, maths)
         return *bounds, end if line_end < 0 else line_end
     if maths and not labelled:
-        lines = lines[-1:]
+        closes_display = lines[-1][0].rstrip(" \r.") in ("\\]", "$$")
+        lines = lines[-2:-1] if closes_display and len(lines) > 1 else lines[-1:]
     scope = (start, end) if maths or not labelled else lines[0].span()
     if phrases := list(_ANSWER_IS.finditer(text, *scope)):
         lines = list(_CONTENT.finditer(text, phrases[-1].end(), end)) or lines

@@ -2,6 +2,8 @@
 
 import re
 import threading
+from collections.abc import Callable
+from unicodedata import normalize
 
 from headentropy.records import HeadEntropyError
 
@@ -12,6 +14,21 @@ _DECORATION = re.compile(r"\\(?:left|right|!|,|;| )|[\s$]")
 _TEXT = re.compile(r"\\(?:text|textbf|mathrm|mbox)\{([^{}]*)\}")
 _BASE = re.compile(r"([0-9a-z.]+)_\{?(\d+)\}?")
 _CLOCK = re.compile(r"\d{1,2}:\d\d(?:[ap]\.?m\.?)?")
+_RADICAND = r"\s*(\d+(?:\.\d+)?|[^\W\d]|\((?:[^()]|\([^()]*\))*\)|\{[^{}]*\})"
+# Plain notation that math-verify does not read.
+_AS_LATEX: dict[str, str | Callable[[re.Match[str]], str]] = {
+    f"√{_RADICAND}": r"\\sqrt{\1}",
+    f"∛{_RADICAND}": r"\\sqrt[3]{\1}",
+    "[⁻⁰¹²³⁴-⁹]+": lambda power: "^{" + normalize("NFKC", power[0]).replace("−", "-") + "}",
+    "[¼-¾⅐-⅞]": lambda part: r"\frac{" + normalize("NFKC", part[0]).replace("⁄", "}{") + "}",
+    r"(?<=\d) (\d+)/(\d+)": r"\\frac{\1}{\2}",
+    r"(?<![a-z\\])pi\b": r"\\pi ",
+    r"\*\*": "^",
+    "·": r"\\cdot ",
+    "°": r"^\\circ ",
+    "∞": r"\\infty ",
+    "∪": r"\\cup ",
+}
 
 
 class Undecided(Exception):
@@ -19,8 +36,11 @@ class Undecided(Exception):
 
 
 def equal(answer: str, reference: str) -> bool:
+    if len(answer) > MOST_CHARACTERS:
+        return False
+    answer, reference = _latex(answer), _latex(reference)
     ours, gold = _plain(answer), _plain(reference)
-    if not ours or len(answer) > MOST_CHARACTERS:
+    if not ours:
         return False
     if ours == gold:
         return True
@@ -34,6 +54,12 @@ def equal(answer: str, reference: str) -> bool:
         other = _BASE.fullmatch(ours)
         return other.groups() == base.groups() if other else ours == base[1]
     return _verify(answer, reference)
+
+
+def _latex(text: str) -> str:
+    for plain, latex in _AS_LATEX.items():
+        text = re.sub(plain, latex, text)
+    return text
 
 
 def _plain(text: str) -> str:
