@@ -49,12 +49,27 @@ def test_answers_that_look_like_decoration_survive(answer, form):
         ("Answer: The minimum value of $f(x)$ is $-10$.", "-10"),
         ("The solution is $x = 1.$", "x = 1"),
         ("Thus:\n\\[\nk = 22\n\\]\n\nCertainty: 100", "k = 22"),
+        ("Certainty: 80\n\nAdd them.\nSo it is \\boxed{5}.\n\nCertainty: 80", "5"),
+        ("Answer: We solve:\n\\[ 2x = 11 \\]\n\\[ x = 5.5 \\]\nCertainty: 9", "x = 5.5"),
+        ("Answer: Halve the 18 first. That leaves 9 tiles. The certainty is 75.", "9"),
+        ("Answer: We try it out.\nThe minimum is \\(16\\), which occurs at \\(x = 8\\).", "16"),
+        ("Answer: The sum is 12.\nWe added up 5 and 7.", "12"),
+        ("Answer: 12 square feet\nWe multiplied 3 by 4.", "12 square feet"),
+        ("Answer: Pam pays $10$ more dollars than Susan.", "10"),
+        ("Answer: Each costs $0.75, which makes $36.", "36"),
+        ("The answer is 5 because we took away 3.", "5"),
         ("Thus:\n$$\n22\n$$.", "22"),
         ("Answer:\n\\[\n2\\sqrt{3}\n\\]", r"2\sqrt{3}"),
     ],
 )
 def test_mathematical_answers(response, answer):
     assert read(response, stopped=True, maths=True).answer == answer
+
+
+def test_an_answer_may_follow_its_certainty():
+    reading = read("Certainty: 80\n\nOslo", stopped=True)
+    assert (reading.answer, reading.certainty) == ("Oslo", 80)
+    assert read("Certainty: 80\n\n", stopped=True).answer == ""
 
 
 def test_the_span_runs_from_the_end_of_thinking_to_the_certainty_label():

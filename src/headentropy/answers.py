@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from headentropy import working
+
 THINKING = (("<think>", "</think>"), ("<|channel>", "<channel|>"))
 
 _ANSWER = re.compile(r"(?<![^\W_])answer[*_ ]*[:：]", re.IGNORECASE)
@@ -12,10 +14,10 @@ _CERTAINTY = re.compile(
 )
 _PERCENT = r"(100(?:\.0+)?|\d{1,2}(?:\.\d+)?)(?!\d|\.\d)"
 _STATED = re.compile(rf"[\s*_\[(<\"]*{_PERCENT}")
+_CERTAINTY_FIRST = re.compile(rf"\s*{_CERTAINTY.pattern}.*\n(?=\s*\S)", re.IGNORECASE)
 _NUMBER_LINE = re.compile(rf"[^\n]*\n\s*{_PERCENT}%?[ .]*(?:\n|$)")
 _NUMBER_AFTER = re.compile(rf"(?<=[^\d\s]): {_PERCENT}%?\.?$")  # "Pulsar: 90"
 _ANSWER_IS = re.compile(r"\banswer is\b:?", re.IGNORECASE)
-_SUBJECT = re.compile(r".* (?:is|are|equals):? (?=[-+$(\\\d])")  # "The minimum of $f$ is " $-10$
 _BOX = re.compile(r"\\(?:boxed|fbox)\b\s*")
 _CONTENT = re.compile(r"[^\s*_][^\n]*")
 _OPENS_DISPLAY = re.compile(r"(?:\\\[|\$\$)\s*\n")
@@ -44,7 +46,7 @@ def opens_thinking(text: str) -> bool:
 def read(response: str, stopped: bool, opened: bool = False, maths: bool = False) -> Reading:
     """`opened` says that the prompt left a thinking block open.
 
-    With `maths`, brackets and ratios belong to the answer, and an unlabelled answer comes last.
+    With `maths`, brackets and ratios belong to the answer, and working may come before it.
     """
     marker, length = max((response.rfind(end), len(end)) for _, end in THINKING)
     if opens_thinking(response) or (opened and marker < 0):
@@ -53,6 +55,8 @@ def read(response: str, stopped: bool, opened: bool = False, maths: bool = False
 
     labels = list(_ANSWER.finditer(response, body))
     start = labels[-1].end() if labels else body
+    if first := _CERTAINTY_FIRST.match(response, start):
+        start = first.end()
     label = _CERTAINTY.search(response, start)
     end = label.start() if label else len(response)
     start, stop, line_end = _locate(response, start, end, bool(labels), maths)
@@ -104,17 +108,18 @@ def _locate(text: str, start: int, end: int, labelled: bool, maths: bool) -> tup
         line_end = text.find("\n", start + box.stop, end)
         bounds = _unwrap(text, start + box.start, start + box.stop, maths)
         return *bounds, end if line_end < 0 else line_end
-    if maths and not labelled:
-        closes_display = lines[-1][0].rstrip(" \r.") in ("\\]", "$$")
-        lines = lines[-2:-1] if closes_display and len(lines) > 1 else lines[-1:]
     scope = (start, end) if maths or not labelled else lines[0].span()
     if phrases := list(_ANSWER_IS.finditer(text, *scope)):
         lines = list(_CONTENT.finditer(text, phrases[-1].end(), end)) or lines
     line = lines[1] if len(lines) > 1 and _OPENS_DISPLAY.match(text, lines[0].start()) else lines[0]
-    # Unlabelled working closes no answer by ending a line.
-    closed = end if maths and not labelled and not phrases else line.end()
-    subject = _SUBJECT.match(text, *line.span()) if maths else None
-    return *_unwrap(text, subject.end() if subject else line.start(), line.end(), maths), closed
+    bounds, closed = line.span(), line.end()
+    if maths and phrases:
+        bounds = working.direct(text, *bounds) or working.opening(text, *bounds)
+    elif maths and labelled and (stated := working.direct(text, *bounds)):
+        bounds = stated
+    elif maths:  # working closes no answer by ending a line
+        bounds, closed = working.conclusion(text, start, end) or bounds, end
+    return *_unwrap(text, *bounds, maths), closed
 
 
 def _unwrap(text: str, start: int, stop: int, maths: bool) -> tuple[int, int]:

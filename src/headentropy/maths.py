@@ -14,6 +14,9 @@ _DECORATION = re.compile(r"\\(?:left|right|!|,|;| )|[\s$]")
 _TEXT = re.compile(r"\\(?:text|textbf|mathrm|mbox)\{([^{}]*)\}")
 _BASE = re.compile(r"([0-9a-z.]+)_\{?(\d+)\}?")
 _CLOCK = re.compile(r"\d{1,2}:\d\d(?:[ap]\.?m\.?)?")
+_EQUALS = re.compile(r"(?<![<>!])=")
+_SEVERAL = re.compile(r"=.*(?:,|\bor\b|\band\b).*=")  # "x = 1 or x = 2"
+_COUNTED = re.compile(r"(?<=\d) [a-z]{3,}(?<!th)s$")  # "6 matches", and not "3 fifths"
 _RADICAND = r"\s*(\d+(?:\.\d+)?|[^\W\d]|\((?:[^()]|\([^()]*\))*\)|\{[^{}]*\})"
 # Plain notation that math-verify does not read.
 _AS_LATEX: dict[str, str | Callable[[re.Match[str]], str]] = {
@@ -53,7 +56,9 @@ def equal(answer: str, reference: str) -> bool:
     if (base := _BASE.fullmatch(gold)) and base[1][0].isdigit():
         other = _BASE.fullmatch(ours)
         return other.groups() == base.groups() if other else ours == base[1]
-    return _verify(answer, reference)
+    if "=" not in reference and not _SEVERAL.search(answer):
+        answer = _EQUALS.split(answer)[-1]
+    return _verify(_COUNTED.sub("", answer), reference)
 
 
 def _latex(text: str) -> str:
