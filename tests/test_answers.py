@@ -70,6 +70,7 @@ def test_an_answer_may_follow_its_certainty():
     reading = read("Certainty: 80\n\nOslo", stopped=True)
     assert (reading.answer, reading.certainty) == ("Oslo", 80)
     assert read("Certainty: 80\n\n", stopped=True).answer == ""
+    assert read("Answer:\nCertainty: 0\nSorry about that.", stopped=True).answer == ""
 
 
 def test_the_span_runs_from_the_end_of_thinking_to_the_certainty_label():

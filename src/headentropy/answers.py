@@ -55,7 +55,7 @@ def read(response: str, stopped: bool, opened: bool = False, maths: bool = False
 
     labels = list(_ANSWER.finditer(response, body))
     start = labels[-1].end() if labels else body
-    if first := _CERTAINTY_FIRST.match(response, start):
+    if not labels and (first := _CERTAINTY_FIRST.match(response, start)):
         start = first.end()
     label = _CERTAINTY.search(response, start)
     end = label.start() if label else len(response)
