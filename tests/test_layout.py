@@ -12,9 +12,10 @@ import headentropy
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(headentropy.__file__).parent
 ORDER = (
-    "records plugins disk offline model_names job shards ranking bootstrap answers grading maths "
-    "free_form chat sheets tasks columns store claims engine methods features models baselines "
-    "catalogue rows arguments result report scorer additions generate analysis commands"
+    "records plugins disk offline model_names job shards ranking bootstrap working answers "
+    "grading maths free_form chat sheets tasks columns store claims engine methods features "
+    "models baselines catalogue rows arguments result report scorer additions generate analysis "
+    "commands"
 ).split()
 
 
