@@ -126,6 +126,15 @@ def controls():
     )
 
 
+def regraded():
+    rows = pd.concat(map(export.read_results, (HERE, HERE / "regraded")))
+    rows = rows.query("test == 'hqa' and regime == 'training_free' and subset == 'all'")
+    rows = rows.set_index(["method", "model", "labels"]).sort_index()
+    scores = ["head_entropy", "response_length", "sequence_logprob", "confidence"]
+    right = rows.accuracy["head_entropy"].map("{:.0%}".format)
+    return pd.DataFrame({"right": right} | {name: shown(rows.loc[name]) for name in scores})
+
+
 def probes():
     table = means(export.read_results(HERE)).drop("training_free", level=0)
     table.insert(0, "paper", published())

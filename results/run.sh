@@ -28,6 +28,8 @@ thinking() {
 
 tables() { "$root/eval.sh" --out "$results"; }
 
+regraded() { "$root/eval.sh" hqa --labels f1 --no-ablations --out "$results/regraded"; }
+
 # A run of its own, made anew, so that each feature's time is that of all its rows.
 costly() (
   DATA=${DATA:+$(readlink -f "$DATA")}
@@ -51,12 +53,12 @@ dynamics() {
 }
 
 stages=()
-while [[ $# -gt 0 && $1 =~ ^(short|long|thinking|tables|costly|dynamics)$ ]]; do
+while [[ $# -gt 0 && $1 =~ ^(short|long|thinking|tables|regraded|costly|dynamics)$ ]]; do
   stages+=("$1")
   shift
 done
 if [[ ${#stages[@]} -eq 0 || ${1:---} != -- ]]; then
-  echo "usage: bash $0 {short|long|thinking|tables|costly|dynamics} ... [-- FLAGS]" >&2
+  echo "usage: bash $0 {short|long|thinking|tables|regraded|costly|dynamics} ... [-- FLAGS]" >&2
   exit 2
 fi
 flags=("${@:2}")
