@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from headentropy.engine.taps import AttentionTap, Capture, Layout
+from headentropy.engine.taps import AttentionTap, Capture, Layout, NormTap
 from headentropy.methods import Feature, mean_score, span_mean
 from headentropy.records import Spans
 
@@ -14,15 +14,14 @@ if TYPE_CHECKING:
 
 def jacobian_trace(p: Tensor) -> Tensor:
     """The trace of diag(p) - p p^T for softmax rows p [..., K]: 1 - sum p^2, or 1 - exp(-H2)."""
-    trace: Tensor = 1 - p.norm(dim=-1).square()
-    return trace
+    return TRACE.read(p.norm(dim=-1))
 
 
 def _shannon(weights: Tensor, _: Layout) -> Tensor:
     return -weights.clamp_min(1e-30).log_().mul_(weights).sum(-1).mT
 
 
-TRACE = AttentionTap(lambda weights, _: jacobian_trace(weights).mT, prompt=True)  # [rows, L, H]
+TRACE = NormTap(lambda norms: 1 - norms.square(), prompt=True)  # [rows, L, H]
 SHANNON = AttentionTap(_shannon)
 
 

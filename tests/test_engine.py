@@ -11,13 +11,16 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from headentropy.engine import attention
+from headentropy.baselines.llm_check import DIAGONAL
+from headentropy.baselines.lookback_lens import MASSES
+from headentropy.engine import attention, graphs, paged
 from headentropy.engine.cache import Cache
 from headentropy.engine.core import Engine
 from headentropy.engine.scheduler import Limits, Scheduler
+from headentropy.engine.sequence import Piece, Running
 from headentropy.engine.step import Step
 from headentropy.engine.taps import AttentionTap, HiddenTap, LogitTap, ReceivedTap, Request
-from headentropy.features import TRACE, jacobian_trace
+from headentropy.features import SHANNON, TRACE, jacobian_trace
 from headentropy.records import HeadEntropyError
 
 LOGPROB = LogitTap(lambda logprobs, tokens: logprobs.gather(1, tokens[:, None])[:, 0])
@@ -36,7 +39,7 @@ def run(engine, requests, taps=TAPS):
 
 
 def close(ours, theirs, tolerance=1e-5):
-    torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=0)
+    torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=0, check_device=False)
 
 
 def assert_eager(model, request, capture):
@@ -55,7 +58,7 @@ def assert_eager(model, request, capture):
 def assert_same(ours, theirs):
     for a, b in zip(ours, theirs, strict=True):
         assert a.response == b.response
-        close(a.values[TRACE], b.values[TRACE])
+        close(a.values[TRACE], b.values[TRACE], 2e-5)  # each may be 1e-5 from eager attention
 
 
 def spy(monkeypatch, owner, name):
@@ -155,7 +158,7 @@ def test_guessing_saves_steps_on_a_repeating_response_and_changes_nothing(monkey
 
 
 @pytest.mark.parametrize("family", ["qwen3", "gemma4"])
-def test_static_steps_repeat_their_kernels_and_never_wait_for_the_host(family, device):
+def test_static_steps_repeat_their_kernels_and_never_wait_for_the_host(family, device, monkeypatch):
     class Log(TorchDispatchMode):
         def __torch_dispatch__(self, op, _, args=(), kwargs=None):
             calls.append((str(op), *(x.shape for x in args if isinstance(x, torch.Tensor))))
@@ -170,6 +173,7 @@ def test_static_steps_repeat_their_kernels_and_never_wait_for_the_host(family, d
         return output
 
     model, calls, kernels = tiny.model(family, device), [], {}
+    monkeypatch.setattr(graphs, "capturable", lambda *_: False)
     engine = Engine(model, limits=Limits(16, 4096, 0, static=True))
     forward, engine.model = engine.model, logged
     requests = [Request(p, 3 + 2 * n) for n, p in enumerate(tiny.prompts(11, shared=40))]
@@ -178,6 +182,75 @@ def test_static_steps_repeat_their_kernels_and_never_wait_for_the_host(family, d
     assert all(len(set(steps)) == 1 for steps in kernels.values())
     names = {call[0] for steps in kernels.values() for call in steps[0]}
     assert not [n for n in names if re.search("_local_scalar|item|nonzero|lift_fresh", n)]
+
+
+@NO_CUDA
+@pytest.mark.parametrize("kernel", [True, False])
+@pytest.mark.parametrize("family", ["qwen3", "gemma4", "gemma2_softcap", "gpt_oss_sinks"])
+def test_cuda_graphs_give_the_results_of_the_cpu_for_every_default_tap(family, kernel, monkeypatch):
+    if not kernel:
+        monkeypatch.setattr(paged, "runs", lambda *_: False)
+    monkeypatch.setattr(graphs, "KEPT", 2)
+    replays = spy(monkeypatch, torch.cuda.CUDAGraph, "replay")
+    requests = [Request(p, 10 + 9 * n) for n, p in enumerate(tiny.prompts(9, shared=40))]
+    taps = [*TAPS, MASSES, DIAGONAL, SHANNON]
+    engine = Engine(tiny.model(family, "cuda"))
+    expected = run(Engine(tiny.model(family)), requests, taps)
+    for ours, theirs in zip(run(engine, requests, taps), expected, strict=True):
+        assert ours.response == theirs.response
+        rows = range(ours.prompt_length, ours.prompt_length + len(ours.response) - 2)
+        for tap in taps if rows else ():
+            close(ours.rows(tap, rows), theirs.rows(tap, rows), 5e-4)
+    assert engine.kernel == kernel
+    assert replays or family == "gpt_oss_sinks"  # which may route to its experts on the host
+
+
+@NO_CUDA
+def test_a_model_that_waits_for_cuda_runs_without_graphs(monkeypatch):
+    model, request = tiny.build("llama").cuda(), Request([5, 6, 7], 9)
+    model.model.norm.register_forward_hook(lambda _, args, y: y if y.sum().item() else None)
+    captured = spy(monkeypatch, graphs.Graphs, "_capture")
+    assert_eager(model, request, *run(Engine(model), [request]))
+    assert not captured
+
+
+@NO_CUDA
+def test_repeated_runs_hold_no_more_cuda_memory():
+    engine, held = Engine(tiny.model("llama", "cuda")), []
+    for _ in range(12):
+        run(engine, [Request([5, 6, 7], 9)])
+        held.append(torch.cuda.memory_reserved())
+    assert held[-1] <= held[2]
+
+
+@NO_CUDA
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    ("heads", "kv_heads", "depth"), [(32, 8, 128), (7, 1, 64), (4, 4, 96), (8, 1, 512)]
+)
+def test_the_cuda_kernel_equals_float64_attention(heads, kv_heads, depth, dtype):
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(333, n, depth) for n in (heads, kv_heads, kv_heads))
+    query, key, value = (x.to("cuda", dtype) for x in (3 * query, key, value))
+    sequence, cache = Running(0, Request([0] * 333, first_row=0), ()), Cache(11, 333, True)
+    sequence.pages, sequence.rows = [*range(11, 0, -1)], [*range(333)]
+    limits = Limits(1, 333, 0)
+    step = Step([Piece(sequence, 0, 333)], cache, [TRACE], limits, 1, query.device)
+    output = step.attend(query, key, value, depth**-0.5, None, None, None)
+    step.recorder.store(step.blocks, ())
+    key, value = (x.double().repeat_interleave(heads // kv_heads, 1) for x in (key, value))
+    scores = torch.einsum("qhd,khd->hqk", query.double(), key) * depth**-0.5
+    weights = (scores + torch.full_like(scores, -torch.inf).triu(1)).softmax(-1)
+    close(cache.tapped[TRACE][:, 0].double(), jacobian_trace(weights).T)
+    expected = torch.einsum("hqk,khd->qhd", weights, value)
+    close(output.double(), expected, 1e-4 if dtype == torch.float32 else 0.03)
+
+
+@NO_CUDA
+def test_only_norms_that_compute_the_same_are_fused_on_cuda():
+    for family, fused in {"qwen3": True, "olmo2": True, "gemma2_softcap": False}.items():
+        view = Engine(tiny.model(family, "cuda")).model
+        assert isinstance(view.model.norm, torch.nn.RMSNorm) == fused
 
 
 def test_no_square_map_is_formed_for_a_long_replay(device):

@@ -137,7 +137,7 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(generate, monkeypatch, caps
     def cramped(self, pieces, *arguments):
         if len(pieces) > most[0]:
             raise error
-        step(self, pieces, *arguments)
+        return step(self, pieces, *arguments)
 
     monkeypatch.setattr(Engine, "_step", cramped)
     assert generate("--limit 12") == 0 and stored_rows() == 12

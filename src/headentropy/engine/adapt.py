@@ -78,16 +78,35 @@ def private_view(model: PreTrainedModel) -> PreTrainedModel:
     shared = {id(x): x for x in itertools.chain(model.parameters(), model.buffers())}
     view = copy.deepcopy(model, shared).eval()
     view.config.get_text_config()._attn_implementation = BACKEND
-    _pack(view)
+    _speed_up(view)
     return view
 
 
-def _pack(parent: nn.Module) -> None:
+def _speed_up(parent: nn.Module) -> None:
     for name, child in parent.named_children():
         if type(child) is nn.Linear and _packs(child.weight):
             setattr(parent, name, PackedLinear(child))
+        elif fused := _fused_norm(child):
+            setattr(parent, name, fused)
         elif not hasattr(child, "base_layer"):  # an adapter may read the weight that it wraps
-            _pack(child)
+            _speed_up(child)
+
+
+@torch.no_grad()
+def _fused_norm(module: nn.Module) -> nn.RMSNorm | None:
+    """One CUDA kernel for a model's own norm of eight, if a trial shows that they are the same."""
+    weight = getattr(module, "weight", None)
+    eps = getattr(module, "variance_epsilon", getattr(module, "eps", None))
+    if not type(module).__name__.endswith("RMSNorm") or weight is None or not weight.is_cuda:
+        return None
+    if "forward" in vars(module) or module._forward_hooks or module._forward_pre_hooks:
+        return None
+    fused = nn.RMSNorm(weight.shape, eps, device="meta")
+    fused.weight = weight
+    ramp = torch.linspace(-1, 2, weight.numel(), device=weight.device).view_as(weight)
+    x, trial = torch.stack([ramp, ramp / 1000]), {"weight": ramp}  # the small row shows eps
+    ours, theirs = (torch.func.functional_call(norm, trial, x) for norm in (fused, module))
+    return fused if torch.allclose(ours, theirs, atol=1e-5) else None
 
 
 def _packs(weight: Tensor) -> bool:

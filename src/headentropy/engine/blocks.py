@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 import torch
@@ -55,16 +55,12 @@ class Block:
         self.table = torch.from_numpy(table).to(device)  # [B, K / PAGE]
         self.prompt_length = prompt
         self.width = table.shape[1] * PAGE
-
-    @cached_property
-    def slots(self) -> Tensor:
-        """[B * R]: where the cache keeps the tapped values of each row."""
         slots = [
             strip.sequence.rows[strip.start + min(i, strip.count - 1) - strip.sequence.first_row]
-            for strip in self.strips
+            for strip in (strips if self.tapped else ())
             for i in range(self.height)
         ]
-        return torch.tensor(slots, device=self.device)
+        self.slots = torch.tensor(slots, device=device)  # [B * R], in the cache of tapped values
 
 
 class Indices:

@@ -41,9 +41,11 @@ class Cache:
 
     Page 0 holds zeros and pads the page tables. Keys are float32, so that scores are, and lie
     transposed within a page, so that a page's scores are a weighted sum of contiguous rows.
+    The paged `kernel` sums in float32 whatever the keys are, and needs no page cleared.
     """
 
-    def __init__(self, pages: int, rows: int) -> None:
+    def __init__(self, pages: int, rows: int, kernel: bool) -> None:
+        self.kernel = kernel
         self.page_count, self.row_count = pages + 1, rows
         self.pages, self.rows = Slots(pages, first=1), Slots(rows)
         self.keys: list[Tensor] = []  # a layer each: [pages, KV heads, d, PAGE]
@@ -54,7 +56,7 @@ class Cache:
     def begin(self, fresh: Iterable[tuple[int, int]], device: torch.device) -> None:
         """Fill a step's new pages, ahead of the model's pass."""
         # A page can be handed out, taken back and handed out again: the last word counts.
-        pairs = list(dict(fresh).items())
+        pairs = [pair for pair in dict(fresh).items() if pair[1] or not self.kernel]
         self.fresh = torch.tensor(pairs, device=device).T if pairs else None
         self._fill(self.keys + self.values)
 
@@ -67,7 +69,8 @@ class Cache:
         """The pages of the layer that made `key` and `value`, [N, KV heads, d]."""
         if index == len(self.keys):
             _, heads, size = key.shape
-            self.keys.append(empty(key.float(), self.page_count, heads, size, PAGE))
+            kept = key if self.kernel else key.float()
+            self.keys.append(empty(kept, self.page_count, heads, size, PAGE))
             self.values.append(empty(value, self.page_count, heads, PAGE, value.shape[-1]))
             self.keys[-1][0] = self.values[-1][0] = 0
             self._fill([self.keys[-1], self.values[-1]])

@@ -2,15 +2,15 @@
 
 import dataclasses
 import logging
-import random
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from headentropy.engine import devices
+from headentropy.engine import devices, graphs, paged
 from headentropy.engine.adapt import (
     check_architecture,
     context_length,
@@ -19,11 +19,12 @@ from headentropy.engine.adapt import (
     weights_fingerprint,
 )
 from headentropy.engine.cache import Cache
-from headentropy.engine.recorder import capture
+from headentropy.engine.choosing import choose
+from headentropy.engine.recorder import captures
 from headentropy.engine.scheduler import Limits, Scheduler, pages_for, shared_prefix
 from headentropy.engine.sequence import Piece, Running, first_row
 from headentropy.engine.step import Step, Unsupported
-from headentropy.engine.taps import Capture, HiddenTap, LogitTap, ReceivedTap, Request, Tap
+from headentropy.engine.taps import Capture, HiddenTap, ReceivedTap, Request, Tap
 from headentropy.records import HeadEntropyError
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,12 @@ def refusing(name: str) -> Iterator[None]:
         yield
     except Unsupported as reason:
         raise HeadEntropyError(f"{name} cannot be scored exactly: {reason}") from None
+
+
+class _Trial(NamedTuple):
+    page_bytes: int
+    row_bytes: int
+    capturable: bool
 
 
 class Engine:
@@ -63,7 +70,9 @@ class Engine:
         self.suppressed = list(model.generation_config.suppress_tokens or ())
         self.weights = weights_fingerprint(model)
         self.model = private_view(model)
-        self._sizes: dict[tuple[Tap, ...], tuple[int, int]] = {}
+        self.spread = len({weight.device for weight in model.parameters()}) > 1
+        self.kernel = paged.runs(self.device, model.dtype)
+        self._trials: dict[tuple[Tap, ...], _Trial] = {}
 
     def run(self, requests: Sequence[Request], taps: Iterable[Tap] = ()) -> Iterator[Capture]:
         """A capture for each request, in the order in which they finish.
@@ -100,12 +109,22 @@ class Engine:
         cache = self._cache(requests, len(prefix), taps, share)
         scheduler = Scheduler(requests, self.stops, limits, cache.pages, cache.rows)
         scheduler.shared, scheduler.shared_pages = len(prefix), self._prefill(prefix, cache, limits)
-        while pieces := scheduler.plan():
-            self._step(pieces, scheduler.fresh, cache, taps, limits)
-            scheduler.fresh.clear()
-            for sequence in (piece.sequence for piece in pieces if not piece.sequence.waiting):
-                yield capture(sequence, cache)
-                scheduler.finish(sequence)
+        done: list[Capture] = []
+        with ExitStack() as stack:
+            forward: graphs.Forward = self._forward
+            if self._trial(taps).capturable:
+                forward = stack.enter_context(closing(graphs.Graphs(forward, self.device)))
+            while pieces := scheduler.plan():
+                step, logits = self._step(pieces, scheduler.fresh, cache, taps, limits, forward)
+                scheduler.fresh.clear()
+                yield from done  # the caller works on them while a GPU runs this step
+                self._advance(pieces, step, logits)
+                del step, logits
+                finished = [piece.sequence for piece in pieces if not piece.sequence.waiting]
+                done = captures(finished, cache)
+                for sequence in finished:
+                    scheduler.finish(sequence)
+        yield from done
 
     def _check(self, request: Request) -> None:
         ids = [*request.prompt, *request.response]
@@ -122,7 +141,7 @@ class Engine:
         self, requests: Sequence[Request], shared: int, taps: tuple[Tap, ...], share: float
     ) -> Cache:
         """The longest request, and a `share` of what the others can use within the budget."""
-        page_bytes, row_bytes = self._measure(taps)
+        page_bytes, row_bytes, _ = self._trial(taps)
         base = pages_for(shared)
         pages = sorted(pages_for(_longest(r)) - max(base - 1, 0) for r in requests)
         rows = sorted(_longest(r) - first_row(r) for r in requests)
@@ -135,16 +154,23 @@ class Engine:
             )
         more_pages, more_rows = (sum(x[-self.limits.sequences : -1]) for x in (pages, rows))
         share *= min(1, (budget - least) / max(more_pages * page_bytes + more_rows * row_bytes, 1))
-        return Cache(base + pages[-1] + int(share * more_pages), rows[-1] + int(share * more_rows))
+        more_pages, more_rows = int(share * more_pages), int(share * more_rows)
+        return Cache(base + pages[-1] + more_pages, rows[-1] + more_rows, self.kernel)
 
-    def _measure(self, taps: tuple[Tap, ...]) -> tuple[int, int]:
-        """The bytes of a page and of a row, seen by feeding two tokens."""
-        if taps not in self._sizes:
-            cache, sequence = Cache(1, 2), Running(0, Request([0], response=[0]), ())
-            sequence.pages, sequence.rows = [1], [0, 1]
-            self._step([Piece(sequence, 0, 2)], [(1, 0)], cache, taps, self.limits)
-            self._sizes[taps] = cache.page_bytes(), cache.row_bytes()
-        return self._sizes[taps]
+    @torch.inference_mode()
+    def _trial(self, taps: tuple[Tap, ...]) -> _Trial:
+        """What feeding a few tokens shows."""
+        if taps not in self._trials:
+            cache, sequence = Cache(1, 3, self.kernel), Running(0, Request([0], 0, [0, 0]), ())
+            sequence.pages, sequence.rows = [1], [0, 1, 2]
+            pieces, last = [Piece(sequence, 0, 2)], [Piece(sequence, 2, 1)]
+            step, logits = self._step(pieces, [(1, 0)], cache, taps, self.limits, self._forward)
+            self._advance(pieces, step, logits)
+            step = Step(last, cache, taps, self.limits, self.layers, self.device)
+            possible = self.device.type == "cuda" and step.static and not self.spread
+            capturable = possible and graphs.capturable(self._forward, step)
+            self._trials[taps] = _Trial(cache.page_bytes(), cache.row_bytes(), capturable)
+        return self._trials[taps]
 
     def _prefill(self, prefix: list[int], cache: Cache, limits: Limits) -> list[int]:
         """Feed the shared prefix once, and return its pages."""
@@ -153,7 +179,7 @@ class Engine:
         for start in range(0, len(prefix), limits.tokens):
             piece = Piece(sequence, start, min(limits.tokens, len(prefix) - start))
             fresh = [] if start else [(page, 0) for page in sequence.pages]
-            self._step([piece], fresh, cache, (), limits)
+            self._step([piece], fresh, cache, (), limits, self._forward)
         return sequence.pages
 
     @torch.inference_mode()
@@ -164,12 +190,17 @@ class Engine:
         cache: Cache,
         taps: tuple[Tap, ...],
         limits: Limits,
-    ) -> None:
+        forward: graphs.Forward,
+    ) -> tuple[Step, Tensor]:
+        """Start the model's pass. Nothing here waits for its logits."""
         cache.begin(fresh, self.device)
         step = Step(pieces, cache, taps, limits, self.layers, self.device)
-        wanted = _predicting_rows(pieces, any(isinstance(tap, LogitTap) for tap in taps))
-        rows = torch.tensor([offset for _, _, offset in wanted] or [0])  # indexes any device
-        keep = {} if step.static else {"logits_to_keep": rows}
+        return step, forward(step)
+
+    def _forward(self, step: Step) -> Tensor:
+        """The logits of the rows that predict a token; in a static step, those of all rows."""
+        rows = step.ids if step.static else step.predicting_offsets
+        keep = {} if step.static else {"logits_to_keep": rows.cpu() if self.spread else rows}
         with refusing(self.name):
             output = self.model(
                 input_ids=step.ids[None],
@@ -177,73 +208,34 @@ class Engine:
                 # Without one, transformers waits for the device to look for packed sequences.
                 attention_mask=torch.ones_like(step.ids, dtype=torch.bool)[None],
                 use_cache=False,
-                output_hidden_states=any(isinstance(tap, HiddenTap) for tap in taps),
+                output_hidden_states=any(isinstance(tap, HiddenTap) for tap in step.recorder.taps),
                 step=step,
                 **keep,
             )
             if step.layers != self.layers or len(step.heads) != 1:
                 raise Unsupported("not every layer has one attention with the same number of heads")
-            if output.logits.shape[1] != len(step.ids if step.static else rows):
+            if output.logits.shape[1] != len(rows):
                 raise Unsupported("it cannot compute the logits of chosen rows")
         step.recorder.store(step.blocks, output.hidden_states)
+        return output.logits[0].to(self.device)
+
+    @torch.inference_mode()
+    def _advance(self, pieces: Sequence[Piece], step: Step, logits: Tensor) -> None:
         chosen: dict[Running, dict[int, int]] = {piece.sequence: {} for piece in pieces}
-        if wanted:
-            logits = output.logits[0, rows if step.static else slice(None)].to(self.device)
-            tokens = self._choose(logits, [(s, at) for s, at, _ in wanted])
-            slots = [sequence.rows[at - sequence.first_row] for sequence, at, _ in wanted]
+        if wanted := step.predicting:
+            logits = logits[step.predicting_offsets] if step.static else logits
+            tokens = choose(logits, wanted, self.suppressed)
+            if tokens is None:
+                raise HeadEntropyError(
+                    f"{self.name} gave logits that are not finite; try --dtype float32"
+                )
+            slots = [sequence.rows[at - sequence.first_row] for sequence, at in wanted]
             step.recorder.logits(logits, *torch.tensor([tokens, slots], device=self.device))
-            for (sequence, at, _), token in zip(wanted, tokens, strict=True):
+            for (sequence, at), token in zip(wanted, tokens, strict=True):
                 chosen[sequence][at] = token
         for piece in pieces:
             piece.advance(chosen[piece.sequence])
 
-    def _choose(self, logits: Tensor, rows: list[tuple[Running, int]]) -> list[int]:
-        """The token after each row: the one that is given, else the likeliest or a sampled one."""
-        if self.suppressed:
-            logits = logits.clone()
-            logits[:, self.suppressed] = -torch.inf
-        best, tokens = logits.max(-1)
-        if sampled := [
-            (i, s.request, at) for i, (s, at) in enumerate(rows) if s.request.temperature
-        ]:
-            # A draw depends on the request's seed and the position alone, not on the batch.
-            draws = [
-                (r.temperature, random.Random(f"{r.seed} {at}").random()) for _, r, at in sampled
-            ]
-            temperature, draw = torch.tensor(draws, device=self.device).T[..., None]
-            which = [i for i, _, _ in sampled]
-            totals = (logits[which].float() / temperature).softmax(-1).cumsum(-1)
-            picked = torch.searchsorted(totals, (1 - draw) * totals[:, -1:])
-            tokens[which] = picked[:, 0]
-        chosen = tokens.where(best.isfinite(), -1).tolist()
-        if -1 in chosen:
-            raise HeadEntropyError(
-                f"{self.name} gave logits that are not finite; try --dtype float32"
-            )
-        return [
-            s.tokens[at + 1] if at + 1 < len(s.tokens) else token
-            for (s, at), token in zip(rows, chosen, strict=True)
-        ]
-
 
 def _longest(request: Request) -> int:
     return len(request.prompt) + len(request.response) + request.max_new_tokens
-
-
-def _predicting_rows(pieces: Sequence[Piece], given: bool) -> list[tuple[Running, int, int]]:
-    """(sequence, position, offset in the step) of the rows that need logits.
-
-    They predict a new token or, with `given`, a response token that is known already.
-    """
-    rows, offset = [], 0
-    for piece in pieces:
-        sequence = piece.sequence
-        first = (sequence.prompt_length if given else len(sequence.tokens)) - 1
-        stop = min(
-            piece.stop, (sequence.limit if sequence.generating else len(sequence.tokens)) - 1
-        )
-        rows += [
-            (sequence, at, offset + at - piece.start) for at in range(max(first, piece.start), stop)
-        ]
-        offset += piece.count
-    return rows

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -9,7 +10,17 @@ from torch import Tensor
 from headentropy.engine.blocks import Block, Indices
 from headentropy.engine.cache import Cache
 from headentropy.engine.sequence import Running
-from headentropy.engine.taps import AttentionTap, Capture, HiddenTap, LogitTap, ReceivedTap, Tap
+from headentropy.engine.taps import (
+    AttentionTap,
+    Capture,
+    HiddenTap,
+    LogitTap,
+    NormTap,
+    ReceivedTap,
+    Tap,
+)
+
+HOST_BYTES = 1 << 16  # of a row's values
 
 
 def _reads(tap: Tap, block: Block) -> bool:
@@ -23,13 +34,26 @@ class Recorder:
         self.taps, self.cache = taps, cache
         self.layers: dict[tuple[Tap, Block], list[Tensor]] = defaultdict(list)
 
-    def attention(self, weights: Tensor, block: Block, indices: Indices) -> None:
-        """Read one layer's weights [B, H, R, K]."""
-        for tap in self.taps:
-            if isinstance(tap, AttentionTap) and _reads(tap, block):
+    def wants(self, block: Block) -> tuple[bool, bool]:
+        """Whether the taps read the norms of the block's weights, and the weights themselves."""
+        kinds = {type(tap) for tap in self.taps if _reads(tap, block)}
+        return NormTap in kinds, not kinds.isdisjoint((AttentionTap, ReceivedTap))
+
+    def attention(
+        self, weights: Tensor | None, block: Block, indices: Indices, norms: Tensor | None = None
+    ) -> None:
+        """Read one layer's weights [B, H, R, K], and their norms [B, R, H] if they are known."""
+        for tap in (tap for tap in self.taps if _reads(tap, block)):
+            if isinstance(tap, NormTap) and norms is not None:
+                self.layers[tap, block].append(norms)
+            elif weights is None:
+                continue
+            elif isinstance(tap, NormTap):
+                self.layers[tap, block].append(weights.norm(dim=-1).mT)
+            elif isinstance(tap, AttentionTap):
                 layout = indices.layout(block, weights.shape[-1])
                 self.layers[tap, block].append(tap.read(weights, layout))
-            elif isinstance(tap, ReceivedTap) and block.tapped:
+            elif isinstance(tap, ReceivedTap):
                 received = block.real[:, None, None].float() @ weights
                 self.layers[tap, block].append(received[:, :, 0])
 
@@ -37,10 +61,11 @@ class Recorder:
         """Move what the layers read into the cache, and read the hidden `states` [1, N, D]."""
         for tap in self.taps:
             own = [block for block in blocks if _reads(tap, block)]
-            if isinstance(tap, AttentionTap):
+            if isinstance(tap, AttentionTap | NormTap):
                 for block in own:
+                    read = torch.stack(self.layers[tap, block], 2).flatten(0, 1)
                     self._put(
-                        tap, block.slots, torch.stack(self.layers[tap, block], 2).flatten(0, 1)
+                        tap, block.slots, tap.read(read) if isinstance(tap, NormTap) else read
                     )
             elif isinstance(tap, HiddenTap) and own:
                 rows = _Rows(states, torch.cat([block.tokens for block in own]))
@@ -85,13 +110,20 @@ class _Rows(Sequence[Tensor]):
 
 
 @torch.inference_mode()
-def capture(sequence: Running, cache: Cache) -> Capture:
-    first, prompt = sequence.first_row, sequence.prompt_length
-    slots = torch.tensor(sequence.rows[: sequence.fed - first])
-    values = {
-        tap: rows.index_select(0, slots[0 if tap.prompt else prompt - first :].to(rows.device))
-        for tap, rows in cache.tapped.items()
-    }
-    return Capture(
-        sequence.index, sequence.tokens[prompt:], sequence.stopped, first, prompt, values
-    )
+def captures(sequences: Sequence[Running], cache: Cache) -> list[Capture]:
+    """Small values go to the host at once, to be pooled there while the device works on."""
+    values: list[dict[Tap, Tensor]] = [{} for _ in sequences]
+    small = cache.row_bytes() <= HOST_BYTES
+    for tap, rows in cache.tapped.items() if sequences else ():
+        slots = [
+            s.rows[0 if tap.prompt else s.prompt_length - s.first_row : s.fed - s.first_row]
+            for s in sequences
+        ]
+        index = torch.tensor([*chain(*slots)], dtype=torch.long, device=rows.device)
+        chosen = rows.index_select(0, index).to("cpu" if small else rows.device)
+        for own, part in zip(values, chosen.split([*map(len, slots)]), strict=True):
+            own[tap] = part
+    return [
+        Capture(s.index, s.tokens[s.prompt_length :], s.stopped, s.first_row, s.prompt_length, own)
+        for s, own in zip(sequences, values, strict=True)
+    ]

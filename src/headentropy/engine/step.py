@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from headentropy.engine import attention
+from headentropy.engine import attention, paged
 from headentropy.engine.blocks import Block, Indices, Strip, make_blocks
 from headentropy.engine.cache import PAGE, Cache
+from headentropy.engine.choosing import predicting_rows
 from headentropy.engine.recorder import Recorder
 from headentropy.engine.scheduler import Limits, pages_for, rounded
 from headentropy.engine.sequence import Piece
-from headentropy.engine.taps import Tap
+from headentropy.engine.taps import LogitTap, Tap
 
 BACKEND = "headentropy"
+FEWEST_PAGES = 4  # of a static step, so that short sequences share one shape
 
 # Keywords that reach the attention function and leave its scores alone. The window is read from
 # the mask, as eager attention reads it.
@@ -43,7 +45,10 @@ class Step:
     ) -> None:
         """`depth` is the model's number of layers."""
         self.limits, self.depth = limits, depth
-        pages = rounded(pages_for(max(piece.stop for piece in pieces)))
+        given = any(isinstance(tap, LogitTap) for tap in taps)
+        self.predicting, offsets = predicting_rows(pieces, given)
+        self.predicting_offsets = torch.tensor(offsets or [0], device=device)
+        pages = rounded(max(pages_for(max(piece.stop for piece in pieces)), FEWEST_PAGES))
         self.static = (
             limits.static
             and all(p.count == 1 and p.start >= p.sequence.prompt_length for p in pieces)
@@ -67,6 +72,12 @@ class Step:
             strips = [Strip(piece.sequence, piece.start, 1, n) for n, piece in enumerate(pieces)]
             self._arrange([Block(strips, device, pages)])
 
+    def inputs(self) -> list[Tensor]:
+        """All that differs between two static steps of one shape."""
+        (block,) = self.blocks
+        own = [self.ids, self.positions, self.pages, self.offsets]
+        return [*own, block.table, block.position, block.prompt_length, block.slots]
+
     def attend(
         self,
         query: Tensor,
@@ -83,14 +94,26 @@ class Step:
         keys, values = self.cache.layer(self.layers, key, value)
         self.layers += 1
         self.heads.add(query.shape[1])
-        keys.permute(0, 3, 1, 2)[self.pages, self.offsets] = key.float()
+        keys.permute(0, 3, 1, 2)[self.pages, self.offsets] = key.to(keys.dtype)
         values.transpose(1, 2)[self.pages, self.offsets] = value
 
         layer = attention.Layer(keys, values, scaling, window, softcap, sinks)
         if not self.blocks:
-            self._arrange(make_blocks(self.pieces, layer.plain, self.limits, self.ids.device))
+            fused = layer.plain or self.cache.kernel
+            self._arrange(make_blocks(self.pieces, fused, self.limits, self.ids.device))
+        return (self._by_kernel if self.cache.kernel else self._by_torch)(query, layer)
+
+    def _by_kernel(self, query: Tensor, layer: attention.Layer) -> Tensor:
+        output = layer.values.new_empty(*query.shape[:2], layer.values.shape[-1])
+        for block in self.blocks:
+            wanted = self.recorder.wants(block)
+            norms, weights = paged.attend(query, layer, block, output, *wanted)
+            self.recorder.attention(weights, block, self.indices, norms)
+        return output
+
+    def _by_torch(self, query: Tensor, layer: attention.Layer) -> Tensor:
         queries = query.index_select(0, self.order)
-        output = value.new_empty(*queries.shape[:2], value.shape[-1])
+        output = layer.values.new_empty(*queries.shape[:2], layer.values.shape[-1])
         sizes = [len(block.tokens) for block in self.blocks]
         parts = zip(self.blocks, queries.split(sizes), output.split(sizes), strict=True)
         for block, *part in parts:

@@ -39,6 +39,17 @@ class AttentionTap:
 
 
 @dataclass(frozen=True)
+class NormTap:
+    """`read(norms [N, L, H])` gives [N, ...] from the Euclidean norm of each head's weights.
+
+    A GPU has the norms without forming the weights.
+    """
+
+    read: Callable[[Tensor], Tensor]
+    prompt: bool = False
+
+
+@dataclass(frozen=True)
 class ReceivedTap:
     """The attention that each position gets from all tapped rows. Captured as [rows, L, H]."""
 
@@ -64,7 +75,7 @@ class LogitTap:
     prompt: ClassVar[bool] = True
 
 
-Tap = AttentionTap | ReceivedTap | HiddenTap | LogitTap
+Tap = AttentionTap | NormTap | ReceivedTap | HiddenTap | LogitTap
 
 
 @dataclass(frozen=True)
