@@ -15,8 +15,9 @@ esac
 
 wanted=$(echo "$root" | cat - "$root/constraints.txt" "$root/pyproject.toml" | cksum)
 if [[ $(cat "$root/.venv/installed" 2>/dev/null) != "$wanted" ]]; then
-  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-    { echo "error: needs Python 3.11 or later; name one in PYTHON" >&2; exit 1; }
+  [[ ! -x $root/.venv/bin/python ]] || python=$root/.venv/bin/python  # a .venv keeps its interpreter
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 15))' ||
+    { echo "error: $python is older than 3.15: remove any .venv, and name a newer one in PYTHON" >&2; exit 1; }
   "$python" -m venv "$root/.venv"
   "$root/.venv/bin/python" -m pip install --constraint "$root/constraints.txt" --editable "${root}[test]"
   echo "$wanted" >"$root/.venv/installed"

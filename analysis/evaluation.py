@@ -40,7 +40,9 @@ def evaluate(study: Study, root: Path) -> str:
         export.write_csv(folder / f"{name}.csv", table)
 
     shown = tables["results"].copy()
-    shown["AUROC"] = list(map(export.with_interval, shown.auroc, shown.auroc_low, shown.auroc_high))
+    shown["AUROC"] = list(
+        map(export.with_interval, shown.auroc, shown.auroc_low, shown.auroc_high, strict=True)
+    )
     export.write_readable(folder / "results", _sections(shown, study))
     return "\n".join([*_report(shown, tables["runs"], study), "", f"All tables: {folder}/"])
 

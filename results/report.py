@@ -35,7 +35,7 @@ def read(name):
 
 def shown(table, form="{:.3f} [{:.3f}, {:.3f}]", name="auroc"):
     columns = (table[name + end] for end in ("", "_low", "_high"))
-    return pd.Series(map(form.format, *columns), table.index)
+    return pd.Series(map(form.format, *columns, strict=True), table.index)
 
 
 def views(rows):

@@ -1,8 +1,6 @@
 import pytest
 import tiny
 
-from headentropy.commands.main import main
-
 
 @pytest.fixture(scope="session")
 def babbler(tmp_path_factory):
@@ -19,6 +17,7 @@ def here(tmp_path, monkeypatch):
 @pytest.fixture
 def generate(babbler, here):
     """Run `headentropy generate` on bundled questions, and give its exit status."""
+    from headentropy.commands.main import main  # not at the top: the GPU check may run on 3.12
 
     def run(flags="", models=(babbler,)):
         usual = "--dataset tqa --data bundled --split train --limit 6 --max-new-tokens 12"

@@ -2,14 +2,15 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from headentropy.commands.shared import check_outputs, make_scorer
 from headentropy.job import Setup
 from headentropy.records import HeadEntropyError
-
-if TYPE_CHECKING:
-    from headentropy.models.detector import Detector
+lazy from headentropy.analysis.detectors import calibrate_runs
+lazy from headentropy.models.calibration import check_questions, describe
+lazy from headentropy.models.detector import Detector
+lazy from headentropy.sheets import roles
+lazy from headentropy.tasks.own import labelled
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from headentropy.models.calibration import describe
-
     check_outputs([options.out], options.sources)
     fit = _from_runs if all(path.is_dir() for path in options.sources) else _from_file
     detector = fit(options, Setup.parsed(options))
@@ -38,11 +37,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _from_file(options: argparse.Namespace, setup: Setup) -> "Detector":
-    from headentropy.models.calibration import check_questions
-    from headentropy.sheets import roles
-    from headentropy.tasks.own import labelled
-
+def _from_file(options: argparse.Namespace, setup: Setup) -> Detector:
     if len(options.sources) > 1:
         raise HeadEntropyError("give one file, or else only folders of runs")
     table = roles.load(options.sources[0], setup.columns, setup.sheet)
@@ -61,9 +56,7 @@ def _from_file(options: argparse.Namespace, setup: Setup) -> "Detector":
     )
 
 
-def _from_runs(options: argparse.Namespace, setup: Setup) -> "Detector":
-    from headentropy.analysis.detectors import calibrate_runs
-
+def _from_runs(options: argparse.Namespace, setup: Setup) -> Detector:
     if setup != Setup():
         raise HeadEntropyError("runs bring their own settings: give only --max-error and --level")
     return calibrate_runs(options.sources, options.max_error, options.level, options.model)

@@ -7,6 +7,10 @@ from headentropy.commands.shared import keep_freed_memory
 from headentropy.job import DTYPES
 from headentropy.model_names import CHECKPOINTS
 from headentropy.records import HeadEntropyError
+lazy from headentropy.analysis import dynamics, export
+lazy from headentropy.tasks.loading import load_questions
+lazy from headentropy.tasks.task import SPLITS
+lazy from headentropy.tasks.triviaqa import TASK
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,16 +34,10 @@ def run(options: argparse.Namespace) -> int:
     if options.limit < 1 or options.gradients < 0:
         raise HeadEntropyError("--limit must be above 0, and --gradients 0 or more")
 
-    from headentropy.tasks.loading import load_questions
-    from headentropy.tasks.task import SPLITS
-    from headentropy.tasks.triviaqa import TASK
-
     splits = {
         split: load_questions(TASK, split, options.data)[: options.limit]
         for split in (SPLITS if options.split == "both" else [options.split])
     }
-
-    from headentropy.analysis import dynamics, export
 
     keep_freed_memory()
     checkpoints = options.checkpoints or CHECKPOINTS

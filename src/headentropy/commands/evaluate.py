@@ -6,6 +6,11 @@ from pathlib import Path
 
 from headentropy.model_names import KEYS, short_name
 from headentropy.records import HeadEntropyError
+lazy from headentropy import store
+lazy from headentropy.analysis.evaluation import evaluate
+lazy from headentropy.analysis.samples import Options, Study
+lazy from headentropy.analysis.summary import summarise
+lazy from headentropy.tasks import all_tasks, get_task
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from headentropy import store
-    from headentropy.tasks import get_task
-
     if options.list:
         print(listing())
         return 0
@@ -47,10 +49,6 @@ def run(options: argparse.Namespace) -> int:
             f"no runs in {(store.RUNS / dataset).resolve()}: generate some first"
         )
 
-    from headentropy.analysis.evaluation import evaluate
-    from headentropy.analysis.samples import Options, Study
-    from headentropy.analysis.summary import summarise
-
     chosen = Options(
         options.labels, options.C, options.draws, options.partial, not options.no_ablations
     )
@@ -67,9 +65,6 @@ def run(options: argparse.Namespace) -> int:
 
 
 def listing() -> str:
-    from headentropy import store
-    from headentropy.tasks import all_tasks
-
     lines = ["Datasets", *(f"  {key:9}{t.title} ({t.hub})" for key, t in all_tasks().items())]
     lines += ["Models (or any Hub id or folder)", *(f"  {key:9}{id_}" for key, id_ in KEYS.items())]
     lines.append(f"Runs in {store.RUNS.resolve()}")

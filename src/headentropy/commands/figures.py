@@ -4,7 +4,10 @@ import argparse
 import importlib
 from pathlib import Path
 
+lazy import matplotlib
+
 from headentropy.records import HeadEntropyError
+lazy from headentropy.analysis import export, style
 
 KINDS = ("overview", "heads", "curves", "ablations", "dynamics")  # analysis/plot_<kind>.py
 
@@ -19,10 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    import matplotlib
-
-    from headentropy.analysis import export, style
-
     kinds = [options.only] if options.only else list(KINDS)
     if not any(export.table_folders(options.tables)):
         if "dynamics" not in kinds or not (options.tables / export.DYNAMICS).is_dir():

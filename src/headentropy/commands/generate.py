@@ -10,6 +10,9 @@ from headentropy.job import Job
 from headentropy.model_names import PAPER, short_name
 from headentropy.records import HeadEntropyError
 from headentropy.shards import find_shard
+lazy from headentropy.catalogue import select_features
+lazy from headentropy.generate import Generator
+lazy from headentropy.tasks.own import job_questions
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +31,8 @@ def run(options: argparse.Namespace) -> int:
     if job.name and len(models) > 1:
         raise HeadEntropyError("--name needs exactly one model")
 
-    from headentropy.catalogue import select_features
-    from headentropy.tasks.own import job_questions
-
     select_features(job.features)
     questions = job_questions(job)
-
-    from headentropy.generate import Generator
 
     failed = []
     for model in models:

@@ -6,8 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+lazy from huggingface_hub import is_offline_mode
+
 from headentropy.model_names import PAPER, resolve
 from headentropy.records import HeadEntropyError
+lazy from headentropy.baselines.semantic_entropy import JUDGE
+lazy from headentropy.offline import fetch_model
+lazy from headentropy.tasks import all_tasks, get_task
+lazy from headentropy.tasks.loading import prefetch
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from huggingface_hub import is_offline_mode
-
-    from headentropy.baselines.semantic_entropy import JUDGE
-    from headentropy.offline import fetch_model
-    from headentropy.tasks import all_tasks, get_task
-    from headentropy.tasks.loading import prefetch
-
     if is_offline_mode():
         raise HeadEntropyError("nothing can be downloaded while HF_HUB_OFFLINE is set")
     keys = all_tasks() if options.datasets == "all" else options.datasets.split(",")

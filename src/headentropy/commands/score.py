@@ -10,6 +10,10 @@ from typing import Any
 from headentropy.commands.shared import check_outputs, make_scorer
 from headentropy.job import Setup
 from headentropy.records import HeadEntropyError
+lazy from headentropy import report
+lazy from headentropy.arguments import Item
+lazy from headentropy.disk import write_atomically, write_text
+lazy from headentropy.sheets import reading, roles, writing
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from headentropy import report
-    from headentropy.arguments import Item
-    from headentropy.disk import write_atomically, write_text
-    from headentropy.sheets import reading, roles, writing
-
     setup = Setup.parsed(options)
     check_outputs([options.out, options.report], [options.file, options.detector])
     table = roles.load(options.file, setup.columns, setup.sheet, labels=False)

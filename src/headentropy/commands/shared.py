@@ -5,13 +5,10 @@ import os
 import platform
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from headentropy.job import Setup
 from headentropy.records import HeadEntropyError
-
-if TYPE_CHECKING:
-    from headentropy.scorer import Scorer
+lazy from headentropy.scorer import Scorer
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
@@ -27,9 +24,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
         seen.add(path.resolve())
 
 
-def make_scorer(model: str, setup: Setup, detector: Path | None = None) -> "Scorer":
-    from headentropy.scorer import Scorer
-
+def make_scorer(model: str, setup: Setup, detector: Path | None = None) -> Scorer:
     keep_freed_memory()
     return Scorer(
         model,
