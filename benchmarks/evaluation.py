@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def plain_probe(x, y):
     """The same climb through C, on the same folds."""
 
     def probe(c):
-        model = LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0)
+        model = LogisticRegression(alpha=1 / c, l1_ratio=1, solver="liblinear", random_state=0)
         return make_pipeline(StandardScaler(), model)
 
     best, chosen = 0, None
@@ -80,6 +81,7 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--plain-draws", type=int, default=1000, help="0 leaves the loop out")
     asked = parser.parse_args()
+    warnings.filterwarnings("ignore", "The solver 'liblinear' was deprecated")  # the paper's
     sys.path.append(str(ROOT / "tests"))
     from synthetic import write_run
 

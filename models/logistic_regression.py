@@ -31,16 +31,22 @@ class L1Probe(Probe):
         self.residuals = y - y.mean()
 
     def _grow(self, level: float) -> None:
-        """Give liblinear only the columns that can have a weight.
+        """Give the solver only the columns that can have a weight.
 
         A weight stays zero while the loss's gradient along it is within the penalty. So solving on
         a guess of the other columns, until none outside breaks that bound, solves the whole.
+        The bias is one more column, and so is penalised too, as by the paper's liblinear.
         """
         from scipy.special import expit
         from sklearn.linear_model import LogisticRegression
 
         model = LogisticRegression(
-            C=level, l1_ratio=1, solver="liblinear", tol=TOLERANCE, max_iter=1000, random_state=0
+            alpha=1 / level,
+            l1_ratio=1,
+            solver="newton-cd-gram",
+            tol=TOLERANCE,
+            fit_intercept=False,
+            warm_start=True,
         )
         used, solved = self.weights != 0, False
         while True:
@@ -49,9 +55,10 @@ class L1Probe(Probe):
                 return
             strongest = np.argsort(-pull)[: max(128, 2 * used.sum())]
             used[strongest[pull[strongest] >= min(0.8, pull.max())]] = True
-            x = self.x.compress(used, 1)
-            model.fit(x, self.y)
-            self.weights[used], self.bias = model.coef_[0], float(model.intercept_[0])
+            x = np.column_stack([self.x.compress(used, 1), np.ones(len(self.x), self.x.dtype)])
+            model.coef_ = np.append(self.weights[used], self.bias)[None]
+            [solution] = model.fit(x, self.y).coef_
+            self.weights[used], self.bias = solution[:-1], float(solution[-1])
             self.residuals, solved = self.y - expit(model.decision_function(x)), True
 
 

@@ -31,7 +31,7 @@ def test_metrics_equal_scikit_learns(seed):
     assert auroc(x, y) == pytest.approx(sk.roc_auc_score(y, x))
     assert metrics.pr_auc(x, y) == pytest.approx(sk.average_precision_score(y, x))
     assert metrics.brier(x, y) == pytest.approx(sk.brier_score_loss(y, x))
-    accuracy, stated = calibration_curve(y, x, n_bins=30)
+    accuracy, stated = calibration_curve(y, x, n_bins=30, strategy="uniform")
     ours = metrics.reliability(x, y, 30)
     np.testing.assert_allclose(ours[:2], [stated, accuracy])
     assert metrics.ece(x, y) == pytest.approx(ours[2] @ abs(stated - accuracy) / len(y))
@@ -91,7 +91,9 @@ def table(seed, n=400, width=300):
 @pytest.mark.parametrize("c", [0.03, 0.1, 1])
 def test_the_l1_probe_equals_liblinear_on_all_columns(c):
     x, y = table(0)
-    plain = LogisticRegression(C=c, l1_ratio=1, solver="liblinear", tol=1e-7, random_state=0)
+    plain = LogisticRegression(
+        alpha=1 / c, l1_ratio=1, solver="liblinear", tol=1e-7, random_state=0
+    )
     expected = make_pipeline(StandardScaler(), plain).fit(x, y).decision_function(x)
     probe = L1Probe(c).fit(x, y)
     assert (probe.weights == 0).any()
