@@ -65,7 +65,7 @@ def _curves(scores: Scores, subset: Subset) -> Iterator[tuple[str, Array, Array,
         edges = np.histogram_bin_edges(x[present], 30)
         for curve, rows in (("right", y & present), ("wrong", ~y & present)):
             sizes = np.histogram(x[rows], edges)[0]
-            yield curve, (edges[1:] + edges[:-1]) / 2, sizes / max(rows.sum(), 1), sizes
+            yield curve, (edges[1:] + edges[:-1]) / 2, sizes / (rows.sum() or 1), sizes
 
 
 def _spread(count: int) -> Array:
