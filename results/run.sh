@@ -52,13 +52,14 @@ dynamics() {
     --split both --dtype float32 --out "$results"
 }
 
+known='short|long|thinking|tables|regraded|costly|dynamics'
 stages=()
-while [[ $# -gt 0 && $1 =~ ^(short|long|thinking|tables|regraded|costly|dynamics)$ ]]; do
+while [[ $# -gt 0 && $1 =~ ^($known)$ ]]; do
   stages+=("$1")
   shift
 done
 if [[ ${#stages[@]} -eq 0 || ${1:---} != -- ]]; then
-  echo "usage: bash $0 {short|long|thinking|tables|regraded|costly|dynamics} ... [-- FLAGS]" >&2
+  echo "usage: bash $0 {$known} ... [-- FLAGS]" >&2
   exit 2
 fi
 flags=("${@:2}")
