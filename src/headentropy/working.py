@@ -14,11 +14,12 @@ _NO_RESULT = re.compile(r"(?:\\[][]|\$\$|\\end\{.*\})[\s.]*$|.*certainty", re.IG
 def direct(text: str, start: int, stop: int) -> tuple[int, int] | None:
     """The result in a line that gives it at once. None if the line is the start of working."""
     line = text[start:stop]
-    if line.rstrip().endswith(":") or (not _bare(line) and len(_SENTENCE.findall(line)) > 1):
+    bare = _bare(line)
+    if line.rstrip().endswith(":") or (not bare and len(_SENTENCE.findall(line)) > 1):
         return None
     if subject := _SUBJECT.match(text, start, stop):
         return opening(text, subject.end(), stop)
-    return (start, stop) if _bare(line) else None
+    return (start, stop) if bare else None
 
 
 def opening(text: str, start: int, stop: int) -> tuple[int, int]:
