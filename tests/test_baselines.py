@@ -114,6 +114,7 @@ def test_every_column_equals_its_formula(family, replayed):
         ours = rows.pooled(features, capture, spans)
         expected = formulas(model, prompt + capture.response, spans)
         assert ours.keys() == expected.keys()
+        assert all(values.base is None for values in ours.values())  # no view holds a whole step
         for name, values in expected.items():
             scale = max(1, np.max(values)) if name == "llm_check_perplexity" else 1
             np.testing.assert_allclose(ours[name], np.ravel(values), 0, 1e-4 * scale, err_msg=name)

@@ -145,4 +145,5 @@ def pooled(features: Iterable[Feature], capture: Capture | None, spans: Spans) -
     """The features' columns, which are null without a capture."""
     pools = {column: pool for feature in features for column, pool in feature.columns.items()}
     values = {column: pool(capture, spans) if capture else None for column, pool in pools.items()}
-    return {c: None if x is None else x.float().flatten().cpu().numpy() for c, x in values.items()}
+    # `flatten` copies: a view would keep alive the values of all that finished in the same step.
+    return {c: None if x is None else x.float().cpu().numpy().flatten() for c, x in values.items()}
