@@ -11,9 +11,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from headentropy import rows
 from headentropy.baselines.llm_check import DIAGONAL
 from headentropy.baselines.lookback_lens import MASSES
-from headentropy.engine import attention, graphs, paged
+from headentropy.catalogue import select_features
+from headentropy.engine import attention, collecting, graphs, paged
 from headentropy.engine.cache import Cache
 from headentropy.engine.core import Engine
 from headentropy.engine.scheduler import Limits, Scheduler
@@ -21,7 +23,7 @@ from headentropy.engine.sequence import Piece, Running
 from headentropy.engine.step import Step
 from headentropy.engine.taps import AttentionTap, HiddenTap, LogitTap, ReceivedTap, Request
 from headentropy.features import SHANNON, TRACE, jacobian_trace
-from headentropy.records import HeadEntropyError
+from headentropy.records import HeadEntropyError, Spans
 
 LOGPROB = LogitTap(lambda logprobs, tokens: logprobs.gather(1, tokens[:, None])[:, 0])
 LAST_STATE = HiddenTap(lambda states: states[-1], prompt=True)
@@ -47,9 +49,9 @@ def assert_eager(model, request, capture):
     weights, states, logprobs = tiny.eager(model, ids)
     sink = 1 - weights.sum(-1)  # zero in a model without sinks
     trace = (1 - weights.square().sum(-1) - sink.square()).permute(2, 0, 1)
-    rows = slice(capture.first_row, len(ids) - capture.stopped)
-    close(capture.values[TRACE], trace[rows])
-    close(capture.values[LAST_STATE], states[-1, rows], 2e-4)
+    tapped = slice(capture.first_row, len(ids) - capture.stopped)
+    close(capture.values[TRACE], trace[tapped])
+    close(capture.values[LAST_STATE], states[-1, tapped], 2e-4)
     response = range(len(request.prompt), len(ids))
     expected = torch.stack([logprobs[t - 1, ids[t]] for t in response])
     close(capture.predicting(LOGPROB, response), expected, 1e-4)
@@ -198,11 +200,34 @@ def test_cuda_graphs_give_the_results_of_the_cpu_for_every_default_tap(family, k
     expected = run(Engine(tiny.model(family)), requests, taps)
     for ours, theirs in zip(run(engine, requests, taps), expected, strict=True):
         assert ours.response == theirs.response
-        rows = range(ours.prompt_length, ours.prompt_length + len(ours.response) - 2)
-        for tap in taps if rows else ():
-            close(ours.rows(tap, rows), theirs.rows(tap, rows), 5e-4)
+        span = range(ours.prompt_length, ours.prompt_length + len(ours.response) - 2)
+        for tap in taps if span else ():
+            close(ours.rows(tap, span), theirs.rows(tap, span), 5e-4)
     assert engine.kernel == kernel
     assert replays or family == "gpt_oss_sinks"  # which may route to its experts on the host
+
+
+@pytest.mark.parametrize("host_bytes", [0, 40_000, 1 << 30])
+def test_default_columns_are_those_of_one_request_at_a_time(host_bytes, device, monkeypatch):
+    def columns(engine, requests):
+        for capture in run(engine, requests, rows.taps(features)):
+            whole = range(capture.prompt_length, capture.first_row + len(capture.values[TRACE]))
+            places.append({values.device.type for values in capture.values.values()})
+            yield rows.pooled(features, capture, Spans(range(5, 9), whole, whole, whole, whole))
+
+    features, places = select_features("default"), []
+    ids = random.Random(0).choices(range(9, 90), k=150)
+    pairs = zip(tiny.prompts(6, shared=10), [0, 1, 150, 7, 30, 7], strict=True)
+    requests = [Request(p, 0, [*ids[:n], tiny.STOP], first_row=5) for p, n in pairs]
+    alone = [row for r in requests for row in columns(Engine(tiny.model("qwen3")), [r])]
+    monkeypatch.setattr(collecting, "HOST_BYTES", host_bytes)
+    for ours, theirs in zip(
+        columns(Engine(tiny.model("qwen3", device)), requests), alone, strict=True
+    ):
+        torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=1e-3)
+        assert all(values is None or values.base is None for values in ours.values())
+    assert all(len(used) == 1 for used in places)
+    assert places[-4] == {"cpu" if host_bytes > 40_000 else device}
 
 
 @NO_CUDA

@@ -20,11 +20,11 @@ from headentropy.engine.adapt import (
 )
 from headentropy.engine.cache import Cache
 from headentropy.engine.choosing import choose
-from headentropy.engine.recorder import captures
+from headentropy.engine.collecting import captures
 from headentropy.engine.scheduler import Limits, Scheduler, pages_for, shared_prefix
 from headentropy.engine.sequence import Piece, Running, first_row
 from headentropy.engine.step import Step, Unsupported
-from headentropy.engine.taps import Capture, HiddenTap, ReceivedTap, Request, Tap
+from headentropy.engine.taps import Capture, HiddenTap, ReceivedTap, Request, Tap, recorded
 from headentropy.records import HeadEntropyError
 
 log = logging.getLogger(__name__)
@@ -103,9 +103,9 @@ class Engine:
                 log.warning("out of memory: going on with %d sequences at once", limits.sequences)
 
     def _attempt(
-        self, requests: Sequence[Request], taps: tuple[Tap, ...], limits: Limits, share: float
+        self, requests: Sequence[Request], asked: tuple[Tap, ...], limits: Limits, share: float
     ) -> Iterator[Capture]:
-        prefix = shared_prefix(requests)
+        prefix, taps = shared_prefix(requests), recorded(asked)
         cache = self._cache(requests, len(prefix), taps, share)
         scheduler = Scheduler(requests, self.stops, limits, cache.pages, cache.rows)
         scheduler.shared, scheduler.shared_pages = len(prefix), self._prefill(prefix, cache, limits)
@@ -121,7 +121,7 @@ class Engine:
                 self._advance(pieces, step, logits)
                 del step, logits
                 finished = [piece.sequence for piece in pieces if not piece.sequence.waiting]
-                done = captures(finished, cache)
+                done = captures(finished, cache, asked)
                 for sequence in finished:
                     scheduler.finish(sequence)
         yield from done

@@ -2,25 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 
 import torch
 from torch import Tensor
 
 from headentropy.engine.blocks import Block, Indices
 from headentropy.engine.cache import Cache
-from headentropy.engine.sequence import Running
 from headentropy.engine.taps import (
     AttentionTap,
-    Capture,
     HiddenTap,
     LogitTap,
     NormTap,
     ReceivedTap,
     Tap,
 )
-
-HOST_BYTES = 1 << 16  # of a row's values
 
 
 def _reads(tap: Tap, block: Block) -> bool:
@@ -107,23 +102,3 @@ class _Rows(Sequence[Tensor]):
 
     def __getitem__(self, layer: int) -> Tensor:  # type: ignore[override]  # no slices
         return self.states[layer][0].to(self.tokens.device).index_select(0, self.tokens)
-
-
-@torch.inference_mode()
-def captures(sequences: Sequence[Running], cache: Cache) -> list[Capture]:
-    """Small values go to the host at once, to be pooled there while the device works on."""
-    values: list[dict[Tap, Tensor]] = [{} for _ in sequences]
-    small = cache.row_bytes() <= HOST_BYTES
-    for tap, rows in cache.tapped.items() if sequences else ():
-        slots = [
-            s.rows[0 if tap.prompt else s.prompt_length - s.first_row : s.fed - s.first_row]
-            for s in sequences
-        ]
-        index = torch.tensor([*chain(*slots)], dtype=torch.long, device=rows.device)
-        chosen = rows.index_select(0, index).to("cpu" if small else rows.device)
-        for own, part in zip(values, chosen.split([*map(len, slots)]), strict=True):
-            own[tap] = part
-    return [
-        Capture(s.index, s.tokens[s.prompt_length :], s.stopped, s.first_row, s.prompt_length, own)
-        for s, own in zip(sequences, values, strict=True)
-    ]

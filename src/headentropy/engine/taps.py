@@ -7,7 +7,7 @@ It reads the rows of the response and, with `prompt`, those from the request's `
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -75,7 +75,26 @@ class LogitTap:
     prompt: ClassVar[bool] = True
 
 
-Tap = AttentionTap | NormTap | ReceivedTap | HiddenTap | LogitTap
+@dataclass(frozen=True)
+class ResponseTap:
+    """`read(real [B, n], *rows [B, n, ...])` gives [B, ...] from the `sources` of whole responses.
+
+    Each is padded to n rows, on which `real` is false. The sources' rows never leave the device.
+    Captured as [...], unless the response is empty.
+    """
+
+    read: Callable[..., Tensor]
+    sources: tuple[AttentionTap | NormTap | HiddenTap, ...]
+    prompt: ClassVar[bool] = False
+
+
+Tap = AttentionTap | NormTap | ReceivedTap | HiddenTap | LogitTap | ResponseTap
+
+
+def recorded(taps: Iterable[Tap]) -> tuple[Tap, ...]:
+    """The taps whose rows are kept while a sequence runs, each once."""
+    groups = (tap.sources if isinstance(tap, ResponseTap) else (tap,) for tap in taps)
+    return tuple(dict.fromkeys(tap for group in groups for tap in group))
 
 
 @dataclass(frozen=True)
