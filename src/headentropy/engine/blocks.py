@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from headentropy.engine.cache import PAGE
@@ -14,6 +15,11 @@ from headentropy.engine.sequence import Piece, Running
 from headentropy.engine.taps import Layout
 
 MOST_ROWS = 128  # of one sequence in a block that forms its weights: memory is linear in length
+
+
+def integers(values: ArrayLike, device: torch.device) -> Tensor:
+    """A GPU idles while a step's lists are read, and NumPy reads them faster than torch does."""
+    return torch.from_numpy(np.array(values, np.int64)).to(device)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Block:
         for row, strip in zip(table, strips, strict=True):
             row[: strip.pages] = strip.sequence.pages[: strip.pages]
         columns = [(s.start, s.count, s.offset, s.sequence.prompt_length) for s in strips]
-        start, count, offset, prompt = torch.tensor(columns, device=device).T[..., None]
+        start, count, offset, prompt = integers(columns, device).T[..., None]
         steps = torch.arange(self.height, device=device)
         self.real = steps < count  # [B, R]
         self.position = start + steps.minimum(count - 1)  # [B, R]
@@ -60,7 +66,7 @@ class Block:
             for strip in (strips if self.tapped else ())
             for i in range(self.height)
         ]
-        self.slots = torch.tensor(slots, device=device)  # [B * R], in the cache of tapped values
+        self.slots = integers(slots, device)  # [B * R], in the cache of tapped values
 
 
 class Indices:

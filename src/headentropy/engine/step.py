@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from headentropy.engine import attention, paged
-from headentropy.engine.blocks import Block, Indices, Strip, make_blocks
+from headentropy.engine.blocks import Block, Indices, Strip, integers, make_blocks
 from headentropy.engine.cache import PAGE, Cache
 from headentropy.engine.choosing import predicting_rows
 from headentropy.engine.recorder import Recorder
@@ -61,12 +61,10 @@ class Step:
         self.blocks: list[Block] = []
         self.layers = 0
         self.heads: set[int] = set()
-        places = [
-            (token, at, piece.sequence.pages[at // PAGE])
-            for piece in pieces
-            for at, token in enumerate(piece.inputs(), piece.start)
-        ]
-        self.ids, self.positions, self.pages = torch.tensor(places, device=device).T
+        ids = [token for piece in pieces for token in piece.inputs()]
+        positions = [at for piece in pieces for at in range(piece.start, piece.stop)]
+        homes = [p.sequence.pages[at // PAGE] for p in pieces for at in range(p.start, p.stop)]
+        self.ids, self.positions, self.pages = integers([ids, positions, homes], device)
         self.offsets = self.positions % PAGE
         if self.static:  # so that the model's pass copies nothing from the host
             strips = [Strip(piece.sequence, piece.start, 1, n) for n, piece in enumerate(pieces)]
