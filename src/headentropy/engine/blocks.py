@@ -6,20 +6,14 @@ from functools import cache
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
-from headentropy.engine.cache import PAGE
+from headentropy.engine.cache import PAGE, integers
 from headentropy.engine.scheduler import Limits, pages_for
 from headentropy.engine.sequence import Piece, Running
 from headentropy.engine.taps import Layout
 
 MOST_ROWS = 128  # of one sequence in a block that forms its weights: memory is linear in length
-
-
-def integers(values: ArrayLike, device: torch.device) -> Tensor:
-    """A GPU idles while a step's lists are read, and NumPy reads them faster than torch does."""
-    return torch.from_numpy(np.array(values, np.int64)).to(device)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from headentropy.engine.taps import Tap
@@ -20,6 +21,11 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     size = math.prod(shape) * like.element_size()
     memory = torch.from_numpy(np.empty(size + 64, np.uint8))
     return memory[-memory.data_ptr() % 64 :][:size].view(like.dtype).view(shape)
+
+
+def integers(values: ArrayLike, device: torch.device) -> Tensor:
+    """A GPU idles while a step's lists are read, and NumPy reads them faster than torch does."""
+    return torch.from_numpy(np.array(values, np.int64)).to(device)
 
 
 class Slots:
@@ -57,7 +63,7 @@ class Cache:
         """Fill a step's new pages, ahead of the model's pass."""
         # A page can be handed out, taken back and handed out again: the last word counts.
         pairs = [pair for pair in dict(fresh).items() if pair[1] or not self.kernel]
-        self.fresh = torch.tensor(pairs, device=device).T if pairs else None
+        self.fresh = integers(pairs, device).T if pairs else None
         self._fill(self.keys + self.values)
 
     def _fill(self, layers: Iterable[Tensor]) -> None:

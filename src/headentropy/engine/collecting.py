@@ -6,7 +6,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from headentropy.engine.cache import Cache
+from headentropy.engine.cache import Cache, integers
 from headentropy.engine.sequence import Running
 from headentropy.engine.taps import Capture, ResponseTap, Tap
 
@@ -40,7 +40,7 @@ def _copied(
 ) -> Iterator[tuple[Running, Tensor]]:
     if (rows := cache.tapped.get(tap)) is not None:
         slots = [_slots(sequence, tap.prompt) for sequence in sequences]
-        index = torch.tensor([*chain(*slots)], dtype=torch.long, device=rows.device)
+        index = integers([*chain(*slots)], rows.device)
         chosen = _placed(rows.index_select(0, index), host)
         yield from zip(sequences, chosen.split([*map(len, slots)]), strict=True)
 
@@ -56,7 +56,7 @@ def _reduced(
         most = max(room // (longest * sum(rows[0].nbytes for rows in sources)), 1)
         batch, left = left[:most], left[most:]
         slots = [_slots(s, False) + [-1] * (longest - _length(s)) for s in batch]
-        index = torch.tensor(slots, device=sources[0].device)
+        index = integers(slots, sources[0].device)
         real = index >= 0
         index = index.where(real, index[:, :1]).flatten()
         padded = (rows.index_select(0, index).unflatten(0, real.shape) for rows in sources)

@@ -18,7 +18,7 @@ from headentropy.engine.adapt import (
     stop_tokens,
     weights_fingerprint,
 )
-from headentropy.engine.cache import Cache
+from headentropy.engine.cache import Cache, integers
 from headentropy.engine.choosing import choose
 from headentropy.engine.collecting import captures
 from headentropy.engine.scheduler import Limits, Scheduler, pages_for, shared_prefix
@@ -230,7 +230,7 @@ class Engine:
                     f"{self.name} gave logits that are not finite; try --dtype float32"
                 )
             slots = [sequence.rows[at - sequence.first_row] for sequence, at in wanted]
-            step.recorder.logits(logits, *torch.tensor([tokens, slots], device=self.device))
+            step.recorder.logits(logits, *integers([tokens, slots], self.device))
             for (sequence, at), token in zip(wanted, tokens, strict=True):
                 chosen[sequence][at] = token
         for piece in pieces:

@@ -8,8 +8,8 @@ from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from headentropy.engine import attention, paged
-from headentropy.engine.blocks import Block, Indices, Strip, integers, make_blocks
-from headentropy.engine.cache import PAGE, Cache
+from headentropy.engine.blocks import Block, Indices, Strip, make_blocks
+from headentropy.engine.cache import PAGE, Cache, integers
 from headentropy.engine.choosing import predicting_rows
 from headentropy.engine.recorder import Recorder
 from headentropy.engine.scheduler import Limits, pages_for, rounded
@@ -47,7 +47,7 @@ class Step:
         self.limits, self.depth = limits, depth
         given = any(isinstance(tap, LogitTap) for tap in taps)
         self.predicting, offsets = predicting_rows(pieces, given)
-        self.predicting_offsets = torch.tensor(offsets or [0], device=device)
+        self.predicting_offsets = integers(offsets or [0], device)
         pages = rounded(max(pages_for(max(piece.stop for piece in pieces)), FEWEST_PAGES))
         self.static = (
             limits.static
